@@ -1,0 +1,1 @@
+"""Retail models, trained, compared and registered on Airflow, Optuna and MLflow."""

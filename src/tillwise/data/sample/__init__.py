@@ -1,0 +1,1 @@
+"""A seeded, made-up retailer. `shop` holds what all models share; each model adds its tables."""

@@ -1,0 +1,32 @@
+"""How a model declares its tables. Imports nothing heavy, because DAG parsing reads it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# In a frame: id and text are `str` with NaN for blanks, number is float64, flag is float64 holding
+# 0, 1 or NaN, and date is naive datetime64[us].
+Kind = Literal["id", "text", "number", "flag", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    help: str = ""
+    optional: bool = False  # the column may be absent
+    blanks: bool = False  # its cells may be empty
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    help: str
+    columns: tuple[Column, ...]
+    optional: bool = False
+    # Keep further columns under their own names, as number, flag, date or text. Otherwise they are
+    # ignored and listed.
+    attributes: bool = False
+    unique: tuple[str, ...] = ()  # columns that no two rows may share
+    layout: Literal["rows", "conll", "words"] = "rows"

@@ -1,0 +1,20 @@
+"""Errors that the user can fix. The CLI prints their message and exits 2, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad data, settings or arguments. The message names the place, the cause and the fix."""
+
+
+class NonFiniteError(InputError):
+    """A fit diverged. A sweep counts the trial as failed and carries on."""
+
+
+def suggest(typed: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or else lists them all."""
+    names = {name.casefold(): name for name in known}
+    if close := get_close_matches(typed.casefold(), names, n=1):
+        return f"Did you mean '{names[close[0]]}'?"
+    return f"Choose from: {', '.join(names.values()) or 'nothing'}."

@@ -1,0 +1,52 @@
+"""The light half of the model contract: what a model takes, tunes and returns.
+
+DAG parsing and the CLI read every model's spec, so a spec module imports no pandas, numba or torch.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tillwise.data.schema import Column, Table
+from tillwise.settings import Settings
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A metric that the sweep optimises and the gate checks."""
+
+    metric: str
+    better: Literal["higher", "lower"]
+    trivial_baseline: str
+
+    def lead(self, ours: float, theirs: float) -> float:
+        """How far `ours` is ahead of `theirs`; negative when behind."""
+        return ours - theirs if self.better == "higher" else theirs - ours
+
+
+@dataclass(frozen=True)
+class Task:
+    """One way to score. The tables given choose the task, and the first of them is cut into chunks."""
+
+    name: str
+    tables: tuple[Table, ...]
+    outputs: tuple[Column, ...]
+    # Rows that agree on these columns stay in one chunk. Columns that the input lacks are skipped.
+    key: tuple[str, ...] = ()
+    # The answer is the input's rows, in order, with `outputs` added. Otherwise it is `outputs` alone.
+    row_for_row: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    title: str
+    question: str
+    tables: tuple[Table, ...]
+    # The settings that shape the features and the split. They key the feature cache and are never swept.
+    data_settings: type[Settings]
+    settings: type[Settings]  # a subclass of `data_settings`
+    objectives: tuple[Objective, ...]  # swept in this order; the first is the primary metric
+    tasks: tuple[Task, ...]
+    trials: int  # the default for each objective
+    format_version: int = 1  # of what `Predictor.to_parts` writes
+    has_study: bool = False  # whether `Recipe.study_cases` gives work to fan out
+    extra: str | None = None  # the optional install that the model needs; the demo skips such models

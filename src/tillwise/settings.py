@@ -1,0 +1,44 @@
+"""Settings are declared once: YAML checks, `--set`, the Airflow form and the sweep all derive from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+@dataclass(frozen=True)
+class Search:
+    """Marks a setting as swept: `Annotated[float, Search(0.1, 0.9)]`. It must contain the default."""
+
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+    choices: tuple[Any, ...] = ()
+    # The metric that this setting is tuned on, where that is not the model's primary one.
+    objective: str | None = None
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """A field with its help text and pydantic limits, such as `ge=0`."""
+    return Field(default, description=description, **limits)
+
+
+class Options(BaseModel):
+    """A flat group of keys that users can set."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Settings(Options):
+    """The base of every model's settings."""
+
+    seed: int = setting(0, "The same seed and data give the same result on a CPU.", ge=0, lt=2**31)
+
+    def search_space(self) -> dict[str, Search]:
+        """The settings that a sweep may tune. Override to drop those that other settings make idle."""
+        return {
+            name: mark
+            for name, field in type(self).model_fields.items()
+            for mark in field.metadata
+            if isinstance(mark, Search)
+        }
