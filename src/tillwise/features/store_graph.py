@@ -1,0 +1,35 @@
+"""Which stores lie near one another."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from tillwise.errors import InputError
+
+EARTH_RADIUS_KM = 6371.0088
+MAX_PAIRS = 20_000_000
+
+
+def pairs_within(
+    latitude: ArrayLike, longitude: ArrayLike, radius_km: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of points at most `radius_km` apart by haversine, and that distance in kilometres.
+
+    Pairs are sorted rows of two positions, the lower first. A point with a NaN coordinate is in no pair.
+    """
+    phi, lam = np.radians(np.asarray(latitude, float)), np.radians(np.asarray(longitude, float))
+    located = np.flatnonzero(np.isfinite(phi + lam))
+    phi, lam = phi[located], lam[located]
+    # On the unit sphere, a chord is 2·sqrt(haversine) of its arc, so a Euclidean index finds the same pairs.
+    points = np.column_stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)])
+    chord = 2 * np.sin(min(radius_km / EARTH_RADIUS_KM, np.pi) / 2)
+    tree = KDTree(points)
+    if (count := (tree.count_neighbors(tree, chord) - len(points)) // 2) > MAX_PAIRS:
+        raise InputError(
+            f"{count:,} pairs of stores lie within {radius_km:g} km of each other, and the limit is "
+            f"{MAX_PAIRS:,}. Lower radius_km, or blank any placeholder coordinates that many stores share."
+        )
+    pairs = tree.query_pairs(chord, output_type="ndarray")
+    pairs = pairs[np.lexsort(pairs.T[::-1])]
+    chords = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
+    return located[pairs], 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / 2, 1))

@@ -1,0 +1,34 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics.pairwise import haversine_distances
+
+from tillwise.errors import InputError
+from tillwise.features.store_graph import EARTH_RADIUS_KM, pairs_within
+
+
+@pytest.mark.parametrize("centre", [(41.6, -93.6), (0, 180), (89.9, 0)])
+@pytest.mark.parametrize("radius_km", [0.5, 3, 30_000])
+def test_pairs_match_the_haversine_formula(centre, radius_km):
+    points = np.random.default_rng(0).normal(centre, 0.02, (80, 2))
+    points[:, 1] = (points[:, 1] + 180) % 360 - 180
+    distances = EARTH_RADIUS_KM * haversine_distances(np.radians(points))
+    pairs, km = pairs_within(*points.T, radius_km)
+    assert pairs.tolist() == np.argwhere(np.triu(distances <= radius_km, 1)).tolist()
+    np.testing.assert_allclose(km, distances[*pairs.T], atol=1e-6)
+
+
+def test_points_at_one_spot_pair_up_and_blank_ones_do_not():
+    pairs, km = pairs_within([np.nan, 50, 50, 50], [8, 8, np.nan, 8], 0)
+    assert (pairs.tolist(), km.tolist()) == ([[1, 3]], [0])
+    assert pairs_within([], [], 3)[0].shape == (0, 2)
+
+
+def test_too_many_pairs_are_refused():
+    with pytest.raises(InputError, match="radius_km"):
+        pairs_within(np.zeros(7000), np.zeros(7000), 3)
+
+
+def test_iowa_has_738_pairs_at_three_kilometres(real_data):
+    stores = pd.read_csv(real_data / "iowa_liquor" / "stores.csv")
+    assert len(pairs_within(stores["latitude"], stores["longitude"], 3)[0]) == 738
