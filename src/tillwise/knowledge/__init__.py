@@ -1,0 +1,1 @@
+"""The merchant knowledge graph: typed, dated triples built from a retailer's tables."""
