@@ -1,0 +1,1 @@
+"""Groups products that behave alike, by an entropy-weighted particle swarm."""

@@ -1,0 +1,92 @@
+"""The report's pictures."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from tillwise.models.product_segments.predictor import Segments
+from tillwise.models.product_segments.space import Space
+from tillwise.report.blocks import Figure
+from tillwise.report.charts import COLOURS, GREY, bars, chart, lines, shorten
+
+_MOST_SPOKES = 10
+_MOST_BARS = 25
+_SIZE = (5.4, 4.2)
+
+
+def radar(model: Segments, contrast: np.ndarray) -> Figure:
+    shown = [j for j in np.argsort(-model.space.weight)[:_MOST_SPOKES] if model.space.weight[j] > 0]
+    angles = np.linspace(0, 2 * np.pi, len(shown), endpoint=False)
+    loop = [*range(len(shown)), 0]
+
+    def draw(axes: Any) -> None:
+        for segment in np.argsort(model.numbers):
+            number = model.numbers[segment]
+            radii = (1 + contrast[segment, shown]) / 2
+            dash = ("-", "--", ":")[(number - 1) // len(COLOURS) % 3]
+            axes.plot(angles[loop], radii[loop], dash, marker=".", color=_colour(number), label=str(number))
+            axes.fill(angles, radii, color=_colour(number), alpha=0.06)
+        axes.set_theta_zero_location("N")
+        axes.set_theta_direction(-1)
+        axes.set_xticks(angles, [shorten(model.space.metrics[j], 20) for j in shown])
+        for angle, label in zip(angles, axes.get_xticklabels(), strict=True):
+            side = round(np.sin(angle), 1)
+            label.set_horizontalalignment("center" if side == 0 else "left" if side > 0 else "right")
+        axes.tick_params(axis="x", pad=0)
+        axes.set_ylim(-0.15, 1.05)
+        axes.set_yticks([0, 0.5, 1], ["lowest", "middle", "highest"], color=GREY)
+        axes.set_rlabel_position(180 / len(shown))
+        axes.figure.legend(title="Segment", loc="outside lower center", ncols=min(len(model.numbers), 8))
+
+    caption = "How each segment's products rank against all the others. At the rim, they are above every one."
+    return chart("Profiles", draw, caption, _SIZE, projection="polar")
+
+
+def product_map(model: Segments, points: np.ndarray, labels: np.ndarray) -> Figure:
+    """The points on their first two principal components."""
+    middle = points.mean(axis=0)
+    _, spread, directions = np.linalg.svd(points - middle, full_matrices=False)
+    plane = np.zeros((points.shape[1], 2))  # with one metric, the map is a line
+    plane[:, : len(directions)] = directions[:2].T
+    leading = np.abs(plane).argmax(axis=0)
+    plane *= np.sign(plane[leading, [0, 1]])
+
+    def draw(axes: Axes) -> None:
+        colours = [_colour(number) for number in model.numbers[labels]]
+        size = 18 if len(points) < 500 else 5
+        axes.scatter(*((points - middle) @ plane).T, size, colours, alpha=0.6, linewidths=0, rasterized=True)
+        for number, place in zip(model.numbers, (model.centres - middle) @ plane, strict=True):
+            disc = {"boxstyle": "circle", "facecolor": "white", "edgecolor": _colour(number), "alpha": 0.9}
+            axes.annotate(str(number), place, ha="center", va="center", weight="bold", bbox=disc)
+        across, up = (
+            f"led by {shorten(model.space.metrics[j])} →" if column.any() else ""
+            for j, column in zip(leading, plane.T, strict=True)
+        )
+        axes.set(xlabel=across, ylabel=up, xticks=[], yticks=[])
+
+    kept = (spread[:2] ** 2).sum() / (spread**2).sum()
+    caption = f"{len(points):,} products; close ones behave alike. The map shows {kept:.0%} of the variation."
+    return chart("Map of the products", draw, caption, _SIZE)
+
+
+def weights(space: Space) -> Figure:
+    heaviest = pd.Series(space.weight, space.metrics).nlargest(_MOST_BARS)
+    return bars("How much each metric counts", heaviest, "weight", spec=".1%")
+
+
+def silhouette_by_k(near: pd.DataFrame, k: int) -> Figure:
+    scores = near["plain_silhouette"].rename("{} segments".format)
+    caption = "From −1 to 1: how much nearer a product is to its own segment than to the next."
+    return bars("Separation", scores, "silhouette", caption, ".3f", highlight=[f"{k} segments"])
+
+
+def convergence(history: np.ndarray, final: float) -> Figure:
+    series = {"the swarm's best": history, "after finishing": np.full(len(history), final)}
+    labels = ("move", "squared distance to centre, per product")
+    return lines("Convergence", np.arange(len(history)), series, labels)
+
+
+def _colour(number: int) -> str:
+    return COLOURS[(number - 1) % len(COLOURS)]

@@ -1,0 +1,52 @@
+"""What a user can set."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from tillwise.settings import Search, Settings, setting
+
+SWEPT_K = tuple(range(2, 11))
+
+
+class SpaceSettings(Settings):
+    """Which products and metrics take part, and how far apart two products are."""
+
+    metrics: list[str] | None = setting(None, "The columns to group by. Empty means every numeric column.")
+    weighting: Literal["entropy", "equal"] = setting("entropy", "How much each metric counts.")
+    log_above_skew: float | None = setting(
+        2.0, "Metrics more skewed than this are put on a log scale. Empty means none is.", ge=0
+    )
+    leave_out_zero: str | None = setting(
+        None, "Leave out products with a zero in this column, such as the conversion rate."
+    )
+    outlier_limit: float | None = setting(
+        None, "Leave out products this many standard deviations from the mean of a metric, such as 4.", ge=2
+    )
+
+
+class SegmentSettings(SpaceSettings):
+    k: Annotated[int, Search(choices=SWEPT_K)] = setting(
+        3, "The number of segments. Unless it is set, the sweep tries 2 to 10.", ge=2, le=50
+    )
+    min_segment_share: float = setting(
+        0.03, "The sweep avoids a k whose smallest segment has less than this share.", ge=0, le=0.5
+    )
+    particles: int = setting(100, "The size of the swarm.", ge=1, le=2000)
+    iterations: int = setting(100, "The most moves that the swarm makes.", ge=1, le=10_000)
+    patience: int = setting(20, "Stop after this many moves without gain. 0 never stops early.", ge=0)
+    c1: float = setting(2.0, "The pull towards a particle's own best centres.", ge=0, le=4)
+    c2: float = setting(2.0, "The pull towards the swarm's best centres.", ge=0, le=4)
+    inertia: Literal["random", "falling"] = setting(
+        "random", "Draw each particle's inertia afresh, or let it fall from highest to lowest."
+    )
+    inertia_min: float = setting(0.3, "The lowest inertia, before noise.", ge=0, le=1)
+    inertia_max: float = setting(0.8, "The highest inertia, before noise.", ge=0, le=1)
+    inertia_noise: float = setting(0.5, "The standard deviation added to random inertia.", ge=0, le=2)
+    baseline_seeds: int = setting(20, "How many times the report runs each method.", ge=2, le=100)
+
+    @model_validator(mode="after")
+    def _inertia_in_order(self) -> Self:
+        if self.inertia_min > self.inertia_max:
+            raise ValueError("inertia_min must not be above inertia_max")
+        return self

@@ -1,0 +1,32 @@
+"""What the model takes, tunes and returns."""
+
+from dataclasses import replace
+
+from tillwise.data.schema import Column, Table
+from tillwise.models.product_segments.settings import SWEPT_K, SegmentSettings, SpaceSettings
+from tillwise.models.spec import Objective, Spec, Task
+
+PRODUCTS = Table(
+    "products",
+    "A row for each product, with any numeric metrics, such as conversion rate, visitors and order value.",
+    (Column("product_id", "id"),),
+    attributes=True,
+    unique=("product_id",),
+)
+OUTPUTS = (
+    Column("segment", "number", "The segment's number. Empty for a product that is left out.", blanks=True),
+    Column("segment_description", "text", "What sets the segment apart.", blanks=True),
+    Column("left_out_reason", "text", "Why the product has no segment.", blanks=True),
+    Column("imputed_metrics", "number", "How many of its metrics were missing and taken as the median."),
+)
+
+SPEC = Spec(
+    title="Product segments",
+    question="Which products behave alike, and what sets each group apart?",
+    tables=(PRODUCTS,),
+    data_settings=SpaceSettings,
+    settings=SegmentSettings,
+    objectives=(Objective("silhouette", "higher", trivial_baseline="random_partition"),),
+    tasks=(Task("segment", (replace(PRODUCTS, unique=()),), OUTPUTS, row_for_row=True),),
+    trials=len(SWEPT_K),
+)

@@ -1,0 +1,3 @@
+particles: 20
+iterations: 20
+baseline_seeds: 3
