@@ -1,13 +1,33 @@
 """The one reader: a source in, a typed and checked frame out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from tillwise.data.cells.attributes import parse_attribute, parse_passenger
+from tillwise.data.cells.dates import ORDERS, parse_dates, possible_orders
+from tillwise.data.cells.numbers import parse_numbers, shown_decimal_mark
+from tillwise.data.cells.parsed import Parsed
+from tillwise.data.cells.stored import MIXED, TEXT, Cells, from_pandas, typed_text
+from tillwise.data.cells.style import Style
+from tillwise.data.cells.text import parse_flags, parse_ids, parse_text, parse_verbatim
+from tillwise.data.checks import check_column, describe, find_repeats
+from tillwise.data.headers import header_key, match_columns
+from tillwise.data.load import load
 from tillwise.data.options import ReadOptions
-from tillwise.data.schema import Table
+from tillwise.data.raw import Raw
+from tillwise.data.schema import Column, Kind, Table
+from tillwise.data.sources import redact
 from tillwise.errors import InputError
+
+_THREADED_ROWS = 100_000
+_STYLE_ROWS = 1_000
+_DEFAULTS = ReadOptions()
+_STR = pd.StringDtype("pyarrow", np.nan)
 
 
 @dataclass(frozen=True)
@@ -17,15 +37,32 @@ class Reading:
     rows_read: int
     left_out: dict[str, int] = field(default_factory=dict)  # reason -> rows
     notes: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)  # each column of `frame` -> the source's header
+    kinds: dict[str, Kind] = field(default_factory=dict)  # each column of `frame` -> what it was read as
 
 
 def read_table(
-    source: str, table: Table, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
+    source: str,
+    table: Table,
+    columns: Mapping[str, str] | None = None,
+    options: ReadOptions | None = None,
+    *,
+    remembered: Mapping[str, str] | None = None,
+    pass_through: bool = False,
 ) -> Reading:
-    """Read `source` as `table`. `columns` maps our names to the user's."""
-    ids = {(columns or {}).get(c.name, c.name): str for c in table.columns if c.kind == "id"}
-    raw = pd.read_parquet(source) if source.endswith(".parquet") else pd.read_csv(source, dtype=ids)
-    return read_frame(raw, source, table, columns, options)
+    """Read `source` as `table`, or raise one `InputError` with a line for each problem.
+
+    `columns` maps our names to the user's headers, which must exist. `remembered` is an earlier
+    `Reading.columns`, and applies only where its header exists. `pass_through` keeps the undeclared columns
+    as they were written, to be handed back with the results.
+    """
+    columns, remembered, options = columns or {}, remembered or {}, options or _DEFAULTS
+    expected = [*(column.name for column in table.columns), *columns.values(), *remembered.values()]
+    raw = load(source, table, set(map(header_key, expected)), options)
+    if not len(raw):
+        found = "a header but no rows" if any(raw.headers) else "nothing in it"
+        raise InputError(f"{redact(source)} has {found}. Export the table {table.name} again.")
+    return _read(raw, redact(source), table, columns, remembered, options, pass_through)
 
 
 def read_frame(
@@ -34,17 +71,117 @@ def read_frame(
     table: Table,
     columns: Mapping[str, str] | None = None,
     options: ReadOptions | None = None,
+    *,
+    remembered: Mapping[str, str] | None = None,
+    pass_through: bool = False,
 ) -> Reading:
-    """Type and check rows that are already in memory, such as a request's."""
-    frame = raw.rename(columns={theirs: ours for ours, theirs in (columns or {}).items()})
-    declared = {column.name: column for column in table.columns}
-    if missing := [c.name for c in table.columns if not c.optional and c.name not in frame]:
-        raise InputError(f"{source} has no column {', '.join(missing)}.")
-    typed = {}
-    for name, values in frame.items():
-        if name in declared:
-            kind = declared[name].kind
-            typed[name] = values.astype({"id": "str", "text": "str", "date": "M8[us]"}.get(kind, "float64"))
-        elif table.attributes:
-            typed[name] = values.astype("float64" if values.dtype.kind in "biuf" else "str")
-    return Reading(pd.DataFrame(typed).reset_index(drop=True), source, len(raw))
+    """As `read_table`, for rows in memory, such as a request's. Every row is kept, and there may be none."""
+    if raw.shape == (0, 0):  # an empty list of records has no headers either
+        raw = pd.DataFrame(columns=[(columns or {}).get(c.name, c.name) for c in table.columns])
+    cells = Raw.of(source, list(map(str, raw.columns)), [from_pandas(values) for _, values in raw.items()])
+    return _read(cells, source, table, columns or {}, remembered or {}, options or _DEFAULTS, pass_through)
+
+
+def _read(
+    raw: Raw,
+    source: str,
+    table: Table,
+    columns: Mapping[str, str],
+    remembered: Mapping[str, str],
+    options: ReadOptions,
+    pass_through: bool,
+) -> Reading:
+    table = replace(table, attributes=table.attributes or pass_through)
+    matching = match_columns(raw.headers, source, table, columns, remembered)
+    positions = matching.positions
+    as_text = set(map(header_key, options.text_columns))
+    declared = {
+        name: Column(name, "text", blanks=True)
+        for name, position in positions.items()
+        if as_text and as_text & {header_key(name), header_key(raw.headers[position])}
+    } | {column.name: column for column in table.columns}
+    style = _style(raw, [(raw.columns[p], declared.get(name)) for name, p in positions.items()], options)
+
+    def parse(name: str) -> tuple[Kind, Parsed]:
+        cells = raw.columns[positions[name]]
+        if name not in declared:
+            return (parse_passenger if pass_through else parse_attribute)(cells, style)
+        return declared[name].kind, _parse_declared(cells, declared[name], table, style)
+
+    if len(raw) < _THREADED_ROWS:
+        results = list(map(parse, positions))
+    else:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            results = list(pool.map(parse, positions))
+
+    problems, notes = matching.problems, list(raw.notes)
+    typed, kinds = {}, {}
+    for name, (kind, parsed) in zip(positions, results, strict=True):
+        about = f"Column '{raw.headers[positions[name]]}' of {table.name}"
+        if column := declared.get(name):
+            if (
+                column.optional
+                and not (column.blanks or parsed.faults)
+                and len(raw)
+                and parsed.blanks().all()
+            ):
+                notes.append(f"{about} is not used: it is empty.")
+                continue
+            check_column(parsed, column)
+        problems += [describe(fault, raw, positions[name]) for fault in parsed.faults]
+        notes += [f"{about} {note}." for note in parsed.notes]
+        typed[name], kinds[name] = parsed, kind
+    if table.unique and len(raw) > 1 and typed.keys() >= set(table.unique):
+        problems += find_repeats(raw, {positions[name]: typed[name] for name in table.unique})
+    if problems:
+        raise InputError("\n".join(problems))
+
+    if unused := [p for p in matching.ignored if raw.columns[p].null_count < len(raw)]:
+        names = ", ".join(f"'{raw.headers[p]}'" if raw.headers[p] else f"number {p + 1}" for p in unused)
+        notes.append(f"These columns of {table.name} are not used: {names}.")
+    frame = pd.DataFrame(
+        {name: _to_pandas(parsed.values) for name, parsed in typed.items()},
+        pd.RangeIndex(len(raw)),
+        copy=False,
+    )
+    headers = {name: raw.headers[positions[name]] for name in typed}
+    return Reading(frame, source, len(raw) + raw.left_out.total(), dict(raw.left_out), notes, headers, kinds)
+
+
+def _parse_declared(cells: Cells, column: Column, table: Table, style: Style) -> Parsed:
+    match column.kind:
+        case "id":
+            return parse_ids(cells)
+        case "text":
+            return parse_verbatim(cells) if table.layout == "conll" else parse_text(cells, column.blanks)
+        case "number":
+            return parse_numbers(cells, style)
+        case "flag":
+            return parse_flags(cells)
+        case "date":
+            return parse_dates(cells, style)
+
+
+def _style(raw: Raw, columns: list[tuple[Cells, Column | None]], options: ReadOptions) -> Style:
+    def spelled(*kinds: Kind | None) -> list[Cells]:
+        return [
+            typed_text(cells)
+            for cells, column in columns
+            if cells.type in (TEXT, MIXED) and (column.kind if column else None) in kinds
+        ]
+
+    def decimal_mark() -> str | None:
+        return shown_decimal_mark([text[:_STYLE_ROWS] for text in spelled("number", None)])
+
+    def date_orders() -> set[str]:
+        attributes = [text[:_STYLE_ROWS] for text in spelled(None)]
+        return set(ORDERS).intersection(*map(possible_orders, [*spelled("date"), *attributes]))
+
+    mark, order = (None if value == "auto" else value for value in (options.decimal_mark, options.date_order))
+    return Style(raw.separator, mark, order, decimal_mark, date_orders)
+
+
+def _to_pandas(values: np.ndarray | Cells) -> np.ndarray | pd.api.extensions.ExtensionArray:
+    if isinstance(values, np.ndarray):
+        return values if values.flags.writeable else values.copy()
+    return pd.arrays.ArrowStringArray(values, dtype=_STR)

@@ -1,0 +1,1 @@
+"""Turns a column's cells, however they were stored or spelled, into ids, text, numbers, flags or dates."""

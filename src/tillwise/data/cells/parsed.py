@@ -1,0 +1,73 @@
+"""What reading a column gives: its values, and what is wrong with which cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tillwise.data.cells.stored import TEXT, Cells, distinct, to_mask
+
+DASHES = ["-", "--", "---", "–", "—", "——", "－", "−"]
+_NO_VALUE = pa.array(
+    ["", *DASHES, "/", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "<na>", r"\n"], TEXT
+)
+PROBE_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    rows: np.ndarray  # true where a cell is at fault
+    complaint: str  # follows the cell's text: "is not a number"
+    fix: str
+    unreadable: bool = False  # the cell is not of this kind at all, so the column may be of another
+
+
+@dataclass
+class Parsed:
+    values: np.ndarray | Cells  # Arrow for text, NumPy for the rest
+    faults: list[Fault] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # each follows the column's name
+
+    def blame(self, rows: np.ndarray, complaint: str, fix: str, unreadable: bool = False) -> None:
+        if rows.any():
+            self.faults.append(Fault(rows, complaint, fix, unreadable))
+
+    def blanks(self) -> np.ndarray:
+        return (
+            np.isnan(self.values) if isinstance(self.values, np.ndarray) else to_mask(self.values.is_null())
+        )
+
+
+def by_spelling(text: Cells, parse: Callable[[pa.Array], Parsed]) -> Parsed:
+    """Parse each different spelling once."""
+    spellings, codes = distinct(text)
+    parsed = parse(spellings)
+    unchanged = isinstance(parsed.values, pa.Array) and parsed.values.equals(spellings)
+    faults = [replace(fault, rows=fault.rows[codes]) for fault in parsed.faults]
+    return Parsed(text if unchanged else parsed.values.take(codes), faults, parsed.notes)
+
+
+def simplify(text: Cells) -> Cells:
+    """Lower case, plain digits and spaces, no padding, and null for the usual ways to write no value."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFKC")))
+    return blank_where(pc.is_in(text, _NO_VALUE), text)
+
+
+def blank_where(condition: Cells, text: Cells) -> Cells:
+    return pc.if_else(condition, pa.scalar(None, TEXT), text)
+
+
+def matches(text: Cells, pattern: str) -> np.ndarray:
+    return to_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def cast_if_plain(text: Cells, kind: pa.DataType) -> np.ndarray | None:
+    """The fast way to read a column that a program wrote, or None where any cell is spelled otherwise."""
+    try:
+        if len(text) > PROBE_ROWS:
+            text[:PROBE_ROWS].cast(kind)  # Arrow is slow to fail on a whole column
+        return text.cast(kind).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None

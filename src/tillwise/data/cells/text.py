@@ -1,0 +1,84 @@
+"""Ids, text and flags."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tillwise.data.cells.parsed import DASHES, Parsed, blank_where, by_spelling, matches, simplify
+from tillwise.data.cells.stored import TEXT, Cells, as_text, is_number, to_mask
+
+# A spreadsheet would run a cell that starts so. Our CSV files put an apostrophe first, and reading removes it.
+FORMULA_START = r"'*[=+\-@\t\r]"
+YES = pa.array(["1", "1.0", "true", "t", "yes", "y", "是", "ja", "wahr", "oui", "vrai", "sí", "sim"], TEXT)
+NO = pa.array(["0", "0.0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "faux", "não"], TEXT)
+_PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
+_NO_ID = ["", *DASHES, "#N/A", r"\N"]  # NA and null may be someone's code
+_NO_TEXT = [*_NO_ID, "N/A", "n/a", "NULL", "null", "NaN"]
+
+
+def parse_ids(cells: Cells) -> Parsed:
+    text = as_text(cells)
+    if pc.all(pc.ascii_is_alnum(text), min_count=0).as_py():
+        return Parsed(text)
+    return by_spelling(text, _read_ids)
+
+
+def _read_ids(spellings: pa.Array) -> Parsed:
+    ids = _tidy(spellings, _NO_ID).values
+    parsed = Parsed(ids)
+    if (pointed := to_mask(pc.match_substring(ids, "."))).any() and matches(ids, r"-?\d+\.0+")[pointed].all():
+        parsed = Parsed(
+            pc.replace_substring_regex(ids, r"\.0+$", ""), notes=["has ids such as 12.0, read as 12"]
+        )
+    parsed.blame(
+        matches(ids, r"-?\d([.,]\d*)?[eE]\+\d+|-?inf"),
+        "is an id that was stored as a number and has lost digits",
+        "Export the column again as text.",
+    )
+    return parsed
+
+
+def parse_text(cells: Cells, may_be_blank: bool) -> Parsed:
+    return by_spelling(as_text(cells), partial(_tidy, no_value=_NO_TEXT if may_be_blank else [""]))
+
+
+def parse_verbatim(cells: Cells) -> Parsed:
+    """Text in which a dash or a space is as good as any other, such as tokens."""
+    text = as_text(cells)
+    return Parsed(blank_where(pc.equal(text, ""), text))
+
+
+def _tidy(spellings: pa.Array, no_value: list[str]) -> Parsed:
+    text = pc.utf8_trim(spellings, _PADDING)
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        # Not pc.utf8_normalize, which leaves accents apart from their letters.
+        text = pa.array(text.to_pandas().str.normalize("NFC"), TEXT)
+    # The two ways in which a CSV file keeps a cell as text: ="007" and '=SUM(A1).
+    text = pc.replace_substring_regex(text, f'(?s)^="([^"]*)"$|^\'({FORMULA_START}.*)$', r"\1\2")
+    return Parsed(blank_where(pc.is_in(text, pa.array(no_value, TEXT)), text))
+
+
+def parse_flags(cells: Cells) -> Parsed:
+    if is_number(cells) or cells.type == pa.bool_():
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return _flags(values, ~np.isnan(values))
+    return by_spelling(as_text(cells), _read_flags)
+
+
+def _read_flags(spellings: pa.Array) -> Parsed:
+    words = simplify(spellings)
+    values = np.select([to_mask(pc.is_in(words, YES)), to_mask(pc.is_in(words, NO))], [1.0, 0.0], np.nan)
+    return _flags(values, to_mask(words.is_valid()))
+
+
+def _flags(values: np.ndarray, filled: np.ndarray) -> Parsed:
+    parsed = Parsed(values)
+    parsed.blame(
+        filled & (values != 0) & (values != 1),
+        "is neither yes nor no",
+        "Write 1 or 0, true or false, yes or no, or 是 or 否.",
+        unreadable=True,
+    )
+    return parsed

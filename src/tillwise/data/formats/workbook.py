@@ -1,0 +1,98 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Collection
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+
+from tillwise.data import limits
+from tillwise.data.cells.stored import from_python
+from tillwise.data.headers import HEADER_SEARCH_ROWS, find_header, header_key
+from tillwise.data.raw import Raw
+from tillwise.errors import InputError, suggest
+
+_EXCEL_DIGITS = 1e15  # Excel keeps fifteen digits of a number
+
+
+def read_workbook(data: bytes, place: str, sheet: str | None, table: str, expected: Collection[str]) -> Raw:
+    try:
+        _check_size(data, place)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheet = _named_sheet(book, sheet, place) if sheet else _only_sheet(book, table, place)
+        grid = book.get_sheet_by_name(sheet).to_python(False, preserve_errors=True, empty_as_none=True)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{place} cannot be opened as a workbook ({error}). It may be cut short, locked with a password "
+            "or another format under this name: open it and save it again as .xlsx."
+        ) from None
+    notes = [f"Of the sheets of {place}, '{sheet}' is read."] if len(book.sheet_names) > 1 else []
+    if not grid:
+        return Raw.of(place, [], [])
+    limits.check_shape(place, len(grid), len(grid[0]))
+    top = [[_label(cell) for cell in row] for row in grid[:HEADER_SEARCH_ROWS]]
+    above = find_header(top, expected)
+    if above:
+        notes.append(f"The header of {place} is row {above + 1}; the rows above are skipped.")
+    body = grid[above + 1 :]
+    columns = [from_python([_value(row[position]) for row in body]) for position in range(len(top[above]))]
+    return Raw.of(f"{place}#{sheet}", top[above], columns, first_row=above + 2).noting(notes)
+
+
+def sheet_names(data: bytes) -> list[str]:
+    try:
+        return CalamineWorkbook.from_filelike(io.BytesIO(data)).sheet_names
+    except CalamineError:
+        return []
+
+
+def _check_size(data: bytes, place: str) -> None:
+    """A sheet is loaded as a full rectangle, so one cell in a far corner would take all memory."""
+    if not data.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        limits.check_bytes(place, sum(member.file_size for member in archive.infolist()))
+        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            with archive.open(name) as member:
+                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', member.read(4096))
+            if corner:
+                width = sum((letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1]))
+                if width * int(corner[2]) > limits.MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"{place} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, and the "
+                        f"limit is {limits.MAX_SHEET_CELLS:,} cells. Delete the rows and columns beyond the "
+                        "table, or save it as CSV."
+                    )
+
+
+def _named_sheet(book: CalamineWorkbook, wanted: str, place: str) -> str:
+    near = [name for name in book.sheet_names if header_key(name) == header_key(wanted)]
+    if not near:
+        raise InputError(f"{place} has no sheet '{wanted}'. {suggest(wanted, book.sheet_names)}")
+    return wanted if wanted in near else near[0]
+
+
+def _only_sheet(book: CalamineWorkbook, table: str, place: str) -> str:
+    """The sheet that is named after the table, or else the only visible one with anything on it."""
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    names = [name for name in names if header_key(name) == header_key(table)] or names
+    if len(names) > 1:
+        names = [name for name in names if book.get_sheet_by_name(name).start is not None]
+    if len(names) > 1:
+        raise InputError(
+            f"{place} has several sheets: {', '.join(names)}. Choose one, as in {place}#{names[0]}, "
+            "or with the setting sheet."
+        )
+    return (names or book.sheet_names)[0]
+
+
+def _value(cell: Any) -> Any:
+    if isinstance(cell, float | int) and abs(cell) >= _EXCEL_DIGITS:
+        return f"{cell:.14e}"  # still a number, but never mistaken for a whole id
+    return cell.value if isinstance(cell, CellError) else None if cell == "" else cell
+
+
+def _label(cell: Any) -> str:
+    return "" if cell is None else str(_value(cell) or "").removesuffix(".0")

@@ -1,0 +1,1 @@
+"""Databases: connecting, querying without changing anything, and writing a table whole."""
