@@ -1,0 +1,51 @@
+"""How long returns take, so that a recent order is not mistaken for a kept one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from tillwise.models.return_risk.orders import DAY
+
+
+def days_before(moment: pd.Timestamp, dates: pd.Series) -> np.ndarray:
+    return (moment.to_datetime64() - dates.to_numpy()) / DAY
+
+
+def known_returns(lines: pd.DataFrame, as_of: pd.Timestamp) -> np.ndarray:
+    return lines["returned_at"].to_numpy() < as_of.to_datetime64()
+
+
+@dataclass(frozen=True)
+class Delay:
+    """A step function: `share[n]` of all returns take less than `days[n]`, and the last share is 1."""
+
+    days: np.ndarray
+    share: np.ndarray
+
+    @classmethod
+    def estimate(cls, lines: pd.DataFrame, as_of: pd.Timestamp) -> Self:
+        """Lynden-Bell's product-limit estimate, which allows for slow returns not having arrived yet.
+
+        Only a return whose order is at least d days old could have shown a delay of d, so
+        P(delay = d | delay ≤ d) is counted among those alone.
+        """
+        seen = lines.loc[known_returns(lines, as_of), ["ordered_at", "returned_at"]]
+        delays = (seen["returned_at"] - seen["ordered_at"]).to_numpy() / DAY
+        ages = np.sort(days_before(as_of, seen["ordered_at"]))
+        days, count = np.unique(delays, return_counts=True)
+        at_risk = count.cumsum() - np.searchsorted(ages, days)
+        # The extra one keeps a lone slow return from taking all of the probability.
+        faster = 1 - count / (at_risk + 1)
+        return cls(days, np.append(faster[::-1].cumprod()[::-1], 1.0))
+
+    def share_due(self, age_days: np.ndarray) -> np.ndarray:
+        """Of the lines of this age that will ever come back, the share that already have."""
+        return self.share[np.searchsorted(self.days, age_days)]
+
+
+def outcomes(lines: pd.DataFrame, as_of: pd.Timestamp) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each line had come back by `as_of`, and the share of such returns due by then."""
+    due = Delay.estimate(lines, as_of).share_due(days_before(as_of, lines["ordered_at"]))
+    return known_returns(lines, as_of), due

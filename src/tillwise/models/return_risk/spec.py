@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+from tillwise.data.schema import Column, Table
+from tillwise.models.return_risk.settings import DataSettings, ReturnSettings
+from tillwise.models.spec import Objective, Spec, Task
+
+_CUSTOMER_ID = Column("customer_id", "id")
+_PRODUCT_ID = Column("product_id", "id")
+_RANK = Column("rank", "number", "1 comes first")
+_SCORE = Column("score", "number", "The walk's score; comparable within one list")
+_COLD = Column("cold", "flag", "The customer has no known orders, so the list comes from the priors")
+
+ORDERS = Table(
+    "orders",
+    "A row for each order line. Returns are flagged, dated, or lines of their own with a negative quantity.",
+    (
+        Column("customer_id", "id", "Blank for a guest", blanks=True),
+        Column("product_id", "id", blanks=True),
+        Column("ordered_at", "date"),
+        Column("price", "number", "For one unit", blanks=True),
+        Column("returned", "flag", "Whether the line came back", optional=True, blanks=True),
+        Column("order_id", "id", "Groups lines into baskets", optional=True, blanks=True),
+        Column("quantity", "number", "Negative on a line that records a return", optional=True, blanks=True),
+        Column("returned_at", "date", "When the line came back", optional=True, blanks=True),
+    ),
+)
+CUSTOMERS = Table(
+    "customers",
+    "A row for each customer, with attributes such as a credit score.",
+    (_CUSTOMER_ID,),
+    optional=True,
+    attributes=True,
+    unique=("customer_id",),
+)
+PRODUCTS = Table(
+    "products",
+    "A row for each product, with attributes such as category, who pays shipping, and warranty.",
+    (_PRODUCT_ID,),
+    optional=True,
+    attributes=True,
+    unique=("product_id",),
+)
+
+_TO_LIST = Table("customers", "The customers who need a list.", (_CUSTOMER_ID,), attributes=True)
+_TO_MATCH = replace(_TO_LIST, name="similar_to", help="The customers whose look-alikes are wanted.")
+
+SPEC = Spec(
+    title="Return risk",
+    question="Which products will this customer return? Will this order line come back?",
+    tables=(ORDERS, CUSTOMERS, PRODUCTS),
+    data_settings=DataSettings,
+    settings=ReturnSettings,
+    objectives=(Objective("ndcg_at_15", "higher", "popularity"),),
+    tasks=(
+        Task("lists", (_TO_LIST,), (_CUSTOMER_ID, _PRODUCT_ID, _RANK, _SCORE, _COLD), key=("customer_id",)),
+        Task(
+            "similar_customers",
+            (_TO_MATCH,),
+            (_CUSTOMER_ID, Column("similar_customer_id", "id"), _RANK, _SCORE, _COLD),
+            key=("customer_id",),
+        ),
+    ),
+    trials=12,
+)
