@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -53,3 +54,7 @@ def run_peer(script: str, *arguments: object) -> dict[str, Any]:
     command = [PEER_PYTHON, ROOT / "peers" / script, *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def run_case(name: str) -> list[Race | Measure]:
+    return list(import_module(f"benchmarks.cases.{name}").run())

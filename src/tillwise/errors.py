@@ -1,15 +1,19 @@
-"""Errors that the user can fix. The CLI prints their message and exits 2, with no traceback."""
+"""Errors that the CLI prints with no traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad data, settings or arguments. The message names the place, the cause and the fix."""
+    """Bad data, settings or arguments. The message names the place, the cause and the fix. Exits 2."""
 
 
 class NonFiniteError(InputError):
     """A fit diverged. A sweep counts the trial as failed and carries on."""
+
+
+class ServerError(RuntimeError):
+    """A server did not start, or stopped. The CLI prints the message and exits 1."""
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:

@@ -26,7 +26,7 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 class Options(BaseModel):
     """A flat group of keys that users can set."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
 class Settings(Options):

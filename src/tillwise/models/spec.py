@@ -46,7 +46,8 @@ class Spec:
     settings: type[Settings]  # a subclass of `data_settings`
     objectives: tuple[Objective, ...]  # swept in this order; the first is the primary metric
     tasks: tuple[Task, ...]
-    trials: int  # the default for each objective
+    trials: int  # the default, shared among the objectives
+    outcome: str | None = None  # the column that, once it arrives, shows how earlier scores did
     format_version: int = 1  # of what `Predictor.to_parts` writes
     has_study: bool = False  # whether `Recipe.study_cases` gives work to fan out
     extra: str | None = None  # the optional install that the model needs; the demo skips such models

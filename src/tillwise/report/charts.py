@@ -46,9 +46,8 @@ def chart(
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         canvas = Canvas(figsize=size, layout="constrained")
-        axes = canvas.add_subplot(projection=projection)
-        draw(axes)
-        for axis in (axes.xaxis, axes.yaxis):
+        draw(canvas.add_subplot(projection=projection))
+        for axis in [axis for axes in canvas.axes for axis in (axes.xaxis, axes.yaxis)]:
             if axis.get_scale() in ("log", "symlog"):  # their own labels are written as maths
                 axis.set_major_formatter(lambda value, _: show(float(value)))
                 axis.set_minor_formatter("")

@@ -1,0 +1,3 @@
+from tillwise.cli import main
+
+main()

@@ -1,0 +1,115 @@
+"""A fitted model on disk, with all that it needs to take raw rows."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import BaseModel
+
+from tillwise.data.parts import Parts
+from tillwise.data.read import read_frame
+from tillwise.data.schema import Column, Kind, Table
+from tillwise.errors import InputError
+from tillwise.models.contract import Predictor, Tables
+from tillwise.models.kinds import recipe_of, spec_of
+from tillwise.models.scoring import CHUNK_ROWS, score
+from tillwise.models.spec import Spec, Task
+
+FORMAT_VERSION = 1
+MANIFEST = "tillwise.json"
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION  # of this folder's layout
+    kind: str
+    kind_format_version: int  # of the predictor's parts
+    code_version: str
+    synthetic: bool
+    device: str
+    settings: dict[str, Any]
+    columns: dict[str, dict[str, str]]  # table -> our name -> the header in training
+    attributes: dict[str, dict[str, Kind]]  # table -> further column -> its type in training
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    manifest: Manifest
+    predictor: Predictor
+
+    @property
+    def spec(self) -> Spec:
+        return spec_of(self.manifest.kind)
+
+    def save(self, folder: Path) -> None:
+        self.predictor.to_parts().save(folder / "predictor")
+        (folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=2), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest = read_manifest(folder)
+        return cls(manifest, recipe_of(manifest.kind).predictor.from_parts(Parts.load(folder / "predictor")))
+
+    def tables(self, task: Task) -> dict[str, Table]:
+        """How to read the task's tables: attributes as in training, whatever a few rows might suggest."""
+        tables = {table.name: self._pinned(table) for table in task.tables}
+        if task.row_for_row:  # the user's further columns come back with their rows
+            first = task.tables[0].name
+            tables[first] = replace(tables[first], attributes=True)
+        return tables
+
+    def _pinned(self, table: Table) -> Table:
+        declared = {column.name for column in table.columns}
+        trained = self.manifest.attributes.get(table.name, {}) if table.attributes else {}
+        further = [
+            Column(name, kind, optional=True, blanks=True)
+            for name, kind in trained.items()
+            if name not in declared
+        ]
+        return replace(table, columns=(*table.columns, *further))
+
+    def read(self, task: Task, raw: Mapping[str, pd.DataFrame]) -> Tables:
+        """Type and check rows that are already in memory."""
+        tables = self.tables(task)
+        return {
+            name: read_frame(rows, name, tables[name], remembered=self.manifest.columns.get(name)).frame
+            for name, rows in raw.items()
+        }
+
+    def score(self, raw: Mapping[str, pd.DataFrame], chunk_rows: int = CHUNK_ROWS) -> pd.DataFrame:
+        """Score raw tables. Their names choose the task."""
+        task = choose_task(self.spec, raw)
+        return score(self.predictor, task, self.read(task, raw), chunk_rows)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    written = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+    refuse_newer("model", written["format_version"], FORMAT_VERSION)
+    manifest = Manifest(**written)
+    refuse_newer("model", manifest.kind_format_version, spec_of(manifest.kind).format_version)
+    return manifest
+
+
+def choose_task(spec: Spec, given: Iterable[str]) -> Task:
+    names = set(given)
+    for task in spec.tasks:
+        if {t.name for t in task.tables if not t.optional} <= names <= {t.name for t in task.tables}:
+            return task
+    ways = [
+        " and ".join(f"{table.name} (optional)" if table.optional else table.name for table in task.tables)
+        for task in spec.tasks
+    ]
+    raise InputError(
+        f"This model does not score {' with '.join(sorted(names)) or 'without a table'}. "
+        f"Give {'; or '.join(ways)}."
+    )
+
+
+def refuse_newer(what: str, written: int, supported: int) -> None:
+    if written > supported:
+        raise InputError(
+            f"This {what} was stored by a newer Tillwise, in format version {written}; "
+            f"this one reads up to version {supported}. Upgrade Tillwise to use it."
+        )

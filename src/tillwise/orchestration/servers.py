@@ -1,0 +1,147 @@
+"""The embedded stack: Airflow and MLflow on SQLite, on loopback only."""
+
+import json
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import Timeout
+
+from tillwise import workspace
+from tillwise.errors import InputError
+from tillwise.orchestration.api import AirflowApi, answers
+from tillwise.orchestration.processes import LOOPBACK, Processes, check_free
+from tillwise.pipeline.config import load_config, model_names
+from tillwise.pipeline.locks import local_lock
+from tillwise.tracking import QUIET_MLFLOW
+
+START_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Stack:
+    airflow: AirflowApi
+    mlflow_url: str
+    processes: Processes
+
+
+@contextmanager
+def embedded_stack(airflow_port: int, mlflow_port: int) -> Iterator[Stack]:
+    if workspace.tracking_server():
+        raise InputError("TILLWISE_TRACKING_URI names a team's servers. Unset it to start your own.")
+    if airflow_port == mlflow_port:
+        raise InputError(f"Airflow and MLflow cannot share port {airflow_port}.")
+    check_free(airflow_port, "Airflow")
+    check_free(mlflow_port, "MLflow")
+    for model in model_names():
+        load_config(model)
+    airflow = AirflowApi(f"http://{LOOPBACK}:{airflow_port}", "admin", _admin_password())
+    mlflow_url = f"http://{LOOPBACK}:{mlflow_port}"
+    environment = _environment(airflow_port, mlflow_url)
+    with _only_stack(), Processes(workspace.folder("logs")) as processes:
+        migrated = workspace.folder("airflow") / f"migrated-{version('apache-airflow-core')}"
+        if not migrated.exists():
+            processes.start("airflow-migrate", _command("airflow db migrate"), environment)
+        processes.start("mlflow", _mlflow_command(mlflow_port), environment)
+        if not migrated.exists():
+            processes.finish("airflow-migrate")
+            migrated.touch()
+        # Not `airflow standalone`, whose log servers listen on every interface.
+        for name in ("api-server", "scheduler --skip-serve-logs", "dag-processor"):
+            processes.start(f"airflow-{name.split()[0]}", _command(f"airflow {name}"), environment)
+        processes.wait_until(lambda: answers(f"{mlflow_url}/health"), "MLflow", START_SECONDS)
+        processes.wait_until(lambda: answers(f"{airflow.url}/api/v2/version"), "Airflow", START_SECONDS)
+        wanted = {f"{model}_train" for model in model_names()}
+        processes.wait_until(lambda: wanted <= airflow.dag_ids(), "Airflow to read the DAGs", START_SECONDS)
+        yield Stack(airflow, mlflow_url, processes)
+
+
+@contextmanager
+def _only_stack() -> Iterator[None]:
+    try:
+        held = local_lock("up").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Tillwise is already up on {workspace.home()}. Stop that one first.") from None
+    with held:
+        yield
+
+
+def _command(words: str) -> list[str]:
+    return [sys.executable, "-m", *words.split()]
+
+
+def _mlflow_command(port: int) -> list[str]:
+    from tillwise.tracking.database import artifact_root, embedded_uri
+
+    return [
+        *_command(f"mlflow server --host {LOOPBACK} --port {port} --workers 1 --no-serve-artifacts"),
+        *("--backend-store-uri", embedded_uri(workspace.folder("mlflow"))),
+        *("--default-artifact-root", artifact_root().as_uri()),
+    ]
+
+
+def _password_file() -> Path:
+    return workspace.folder("airflow") / "passwords.json"
+
+
+def _admin_password() -> str:
+    """Made here, because the file that Airflow would make is readable by everyone."""
+    path = _password_file()
+    if not path.exists() or not path.stat().st_size:
+        path.touch(mode=0o600)
+        path.write_text(json.dumps({"admin": secrets.token_hex(10)}), encoding="utf-8")
+    return json.loads(path.read_bytes())["admin"]
+
+
+def loopback() -> str:
+    return LOOPBACK
+
+
+def _environment(airflow_port: int, mlflow_url: str) -> dict[str, str]:
+    home = workspace.folder("airflow")
+    adjustable = {
+        "AIRFLOW__CORE__PARALLELISM": "4",
+        "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
+        "OMP_WAIT_POLICY": "PASSIVE",  # parallel tasks would otherwise spin on each other's cores
+    }
+    # These win over the user's own Airflow variables. Paths are given each time, so the workspace can move.
+    fixed = {
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW_CONFIG": str(home / "airflow.cfg"),
+        "AIRFLOW__API__HOST": LOOPBACK,
+        "AIRFLOW__API__PORT": str(airflow_port),
+        "AIRFLOW__API__BASE_URL": f"http://{LOOPBACK}:{airflow_port}",
+        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__CORE__HOSTNAME_CALLABLE": f"{__name__}.loopback",
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(home / "plugins"),
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_password_file()),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home / 'airflow.db'}",
+        "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(home / "logs"),
+        "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": str(home / "logs" / "dag_processor"),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
+        "TILLWISE_HOME": str(workspace.home()),
+        "TILLWISE_MLFLOW_URL": mlflow_url,
+        "TILLWISE_MODELS": str(workspace.models_folder()),
+        "no_proxy": ",".join(
+            filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), LOOPBACK])
+        ),
+    }
+    return adjustable | dict(os.environ) | common_environment() | fixed
+
+
+def common_environment() -> dict[str, str]:
+    """What Airflow and MLflow need of their environment, embedded or in a team."""
+    return {
+        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+        "AIRFLOW__CORE__DAGS_FOLDER": str(workspace.shipped("dags")),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        # Without these two, the MLflow server takes 2.6 GB in place of 440 MB.
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        **QUIET_MLFLOW,
+    }

@@ -1,0 +1,120 @@
+"""One training run as its steps see it. A step needs only the job's URI, on whichever worker it runs."""
+
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel
+
+from tillwise.models.contract import Context, Predictor, Recipe
+from tillwise.models.kinds import recipe_of, spec_of
+from tillwise.models.spec import Spec
+from tillwise.models.stored import StoredModel
+from tillwise.pipeline.extract import Extracted
+from tillwise.pipeline.options import RunOptions, pick
+from tillwise.pipeline.request import TrainRequest
+from tillwise.pipeline.store import Store
+from tillwise.progress import Progress
+from tillwise.provenance import code_version, digest
+from tillwise.settings import Settings
+
+if TYPE_CHECKING:
+    from tillwise.tracking.runs import Run
+
+
+class Job(BaseModel):
+    model: str
+    kind: str
+    given: dict[str, Any]  # the settings that the user set, which are never swept
+    trials: int
+    tables: dict[str, Extracted]
+    synthetic: bool
+    code_version: str
+    store_uri: str
+    run_id: str | None = None  # in MLflow; `fit` has none
+    champion: int | None = None  # as the run started, so that every step sees the same one
+
+    @classmethod
+    def of(cls, request: TrainRequest, tables: dict[str, Extracted], store: Store) -> Self:
+        return cls(
+            model=request.model,
+            kind=request.kind,
+            given=request.given.settings,
+            trials=request.trials,
+            tables=tables,
+            synthetic=not request.given.inputs,
+            code_version=code_version(),
+            store_uri=store.uri,
+        )
+
+    @classmethod
+    def load(cls, uri: str) -> Self:
+        root, _, run_id = uri.rpartition("/jobs/")
+        with Store(root).open(f"jobs/{run_id}/job") as folder:
+            return cls.model_validate_json((folder / "job.json").read_bytes())
+
+    def save(self) -> None:
+        text = self.model_dump_json()
+        self.store.make(self.entry("job"), lambda folder: (folder / "job.json").write_bytes(text.encode()))
+
+    @property
+    def uri(self) -> str:
+        return f"{self.store_uri}/jobs/{self.run_id}"
+
+    def entry(self, step: str) -> str:
+        return f"jobs/{self.run_id or 'untracked'}/{step}"
+
+    @property
+    def store(self) -> Store:
+        return Store(self.store_uri)
+
+    @property
+    def spec(self) -> Spec:
+        return spec_of(self.kind)
+
+    @property
+    def recipe(self) -> Recipe[Any, Any, Any]:
+        return recipe_of(self.kind)
+
+    @property
+    def options(self) -> RunOptions:
+        return pick(RunOptions, self.given)
+
+    def settings(self, tuned: dict[str, Any] | None = None) -> Settings:
+        return pick(self.spec.settings, (tuned or {}) | self.given)
+
+    @property
+    def data_settings(self) -> Settings:
+        return pick(self.spec.data_settings, self.given)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest({name: table.fingerprint for name, table in self.tables.items()})
+
+    @property
+    def features_entry(self) -> str:
+        key = digest(self.kind, self.fingerprint, self.data_settings.model_dump(), self.code_version)
+        return f"features/{key}"
+
+    @property
+    def key(self) -> str:
+        """The same for two runs that would do the same work."""
+        return digest(self.model, self.features_entry, self.given, self.trials, self.synthetic)
+
+    @cached_property
+    def run(self) -> "Run":
+        from tillwise.tracking.runs import Run
+
+        assert self.run_id
+        return Run.get(self.run_id)
+
+    def context(self, progress: Progress) -> Context:
+        @cache
+        def champion() -> Predictor | None:
+            if self.champion is None:
+                return None
+            from tillwise.tracking.registry import Registry
+
+            with Registry(self.model).files(self.champion) as folder:
+                return StoredModel.load(folder).predictor
+
+        return Context(progress=progress, champion=champion)

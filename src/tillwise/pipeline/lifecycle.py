@@ -1,0 +1,130 @@
+"""Which version serves: admission, approval, promotion and rollback, each kept in the history."""
+
+import getpass
+from datetime import UTC, datetime
+
+from tillwise.errors import InputError
+from tillwise.pipeline.locks import exclusive
+from tillwise.tracking.registry import CHALLENGER, CHAMPION, Event, Registry, Version
+
+AUTOMATIC = "tillwise"
+
+
+def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
+    """Give a new version its alias. Returns what became of it, and whether it waits for approval."""
+    registry = Registry(model)
+    with exclusive(model):
+        version, champion = registry.version(number), registry.champion()
+        if champion and champion.number == number:
+            return f"Version {number} is the champion.", False
+        if not version.passed:
+            return f"Version {number} failed the gate, and has no alias. {version.reasons}", False
+        challenger = registry.aliased(CHALLENGER)
+        if version.synthetic and any(other and not other.synthetic for other in (champion, challenger)):
+            return (
+                f"Version {number} is synthetic, so it leaves the versions trained on your data alone.",
+                False,
+            )
+        if champion is None or (champion.synthetic and not version.synthetic):
+            _crown(registry, version, "promote", AUTOMATIC, "the first version to pass the gate")
+            return f"Version {number} is the champion.", False
+        if promotion == "auto" and champion.number == version.judged_against:
+            _crown(registry, version, "promote", AUTOMATIC, "passed the gate with promotion=auto")
+            return f"Version {number} is the champion, in place of version {champion.number}.", False
+        if challenger is None or challenger.number < number or challenger.synthetic != version.synthetic:
+            registry.set_alias(CHALLENGER, number)
+        standing = f"Version {number} passed the gate and is the challenger to version {champion.number}."
+        return standing, promotion == "approve"
+
+
+def decide(model: str, number: int, approved: bool, who: str) -> tuple[str, bool]:
+    """Carry out an answer given in Airflow. Returns what happened, and False if it came too late."""
+    registry = Registry(model)
+    with exclusive(model):
+        version, champion = registry.version(number), registry.champion_number()
+        if champion == number:
+            return f"Version {number} is already the champion.", approved
+        if not approved:
+            _record(registry, "reject", number, who, "rejected in Airflow")
+            registry.drop_alias(CHALLENGER, number)
+            return f"Version {number} was rejected.", True
+        if champion != version.judged_against:
+            why = f"it was compared with version {version.judged_against}, and the champion is {champion}"
+            _record(registry, "stale", number, who, f"approved too late: {why}")
+            return f"Version {number} was not promoted: {why}. `tillwise promote` can still do it.", False
+        _crown(registry, version, "promote", who, "approved in Airflow")
+        return f"Version {number} is the champion.", True
+
+
+def promote(model: str, number: int, why: str = "") -> str:
+    registry = Registry(model)
+    with exclusive(model):
+        version, champion = registry.version(number), registry.champion()
+        if champion and champion.number == number:
+            return f"Version {number} is already the champion of {model}."
+        if champion and _would_displace_real(version, champion):
+            raise InputError(
+                f"Version {number} is synthetic, so it cannot replace version "
+                f"{champion.number}, which was trained on your data. To try it, score with --version {number}."
+            )
+        why = why or "promoted by hand"
+        if version.passed:
+            _crown(registry, version, "promote", getpass.getuser(), why)
+            return f"Version {number} is the champion of {model}."
+        _crown(registry, version, "override", getpass.getuser(), f"{why}, overriding the gate")
+        return f"Version {number} is the champion of {model}, overriding the gate. {version.reasons}"
+
+
+def rollback(model: str, why: str = "") -> str:
+    registry = Registry(model)
+    with exclusive(model):
+        champion, versions = registry.champion(), {version.number: version for version in registry.versions()}
+        for number in reversed(succession(history(registry))):
+            earlier = versions.get(number)
+            if earlier and not (
+                champion and (earlier == champion or _would_displace_real(earlier, champion))
+            ):
+                _crown(registry, earlier, "rollback", getpass.getuser(), why or "rolled back by hand")
+                return f"Version {number} is the champion of {model} again."
+    raise InputError(f"{model} has no earlier champion to go back to. `tillwise status` lists its versions.")
+
+
+def history(registry: Registry) -> list[Event]:
+    """The recorded events, and a last one if the alias has since been moved in MLflow itself."""
+    events, champion = registry.events(), registry.champion_number()
+    if champion is not None and succession(events)[-1:] != [champion]:
+        events.append(Event("move", champion, "unknown", _now(), "the alias was moved in MLflow"))
+    return events
+
+
+def succession(events: list[Event]) -> list[int]:
+    """The champions in order, less those that were rolled back."""
+    line: list[int] = []
+    for event in events:
+        if event.action in ("promote", "override", "move"):
+            line.append(event.version)
+        elif event.action == "rollback":
+            while line and line[-1] != event.version:
+                line.pop()
+    return line
+
+
+def _would_displace_real(version: Version, champion: Version) -> bool:
+    return version.synthetic and not champion.synthetic
+
+
+def _crown(registry: Registry, version: Version, action: str, who: str, why: str) -> None:
+    # The alias moves before the event is written, so a kill in between reads as a move in MLflow
+    # and the history never names a champion that did not serve.
+    events = history(registry)
+    registry.set_alias(CHAMPION, version.number)
+    registry.write_events([*events, Event(action, version.number, who, _now(), why)])
+    registry.drop_alias(CHALLENGER, version.number)
+
+
+def _record(registry: Registry, action: str, number: int, who: str, why: str) -> None:
+    registry.write_events([*history(registry), Event(action, number, who, _now(), why)])
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,138 @@
+"""What a user asks for: config.yaml, overridden by the command line or the Airflow form."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tillwise.data.schema import Table
+from tillwise.data.sources import absolute, redact
+from tillwise.errors import InputError, suggest
+from tillwise.models.kinds import spec_of
+from tillwise.models.spec import Spec
+from tillwise.pipeline.config import SCORING_GROUPS, Columns, Config, load_config, training_groups
+from tillwise.pipeline.options import MAX_TRIALS, WatchOptions, check_settings
+
+
+@dataclass(frozen=True)
+class Given:
+    """Sources, columns and settings. Sources may hold passwords, so this is never stored or logged."""
+
+    inputs: dict[str, str] = field(default_factory=dict, repr=False)
+    columns: Columns = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def over(self, base: "Given") -> "Given":
+        return Given(
+            base.inputs | {table: absolute(source, Path.cwd()) for table, source in self.inputs.items()},
+            {t: base.columns.get(t, {}) | self.columns.get(t, {}) for t in base.columns | self.columns},
+            base.settings | self.settings,
+        )
+
+    def check_tables(self, tables: Iterable[Table]) -> None:
+        """Refuse unknown table names, and a set of tables that lacks a needed one."""
+        known = {table.name: table for table in tables}
+        _check_names([*self.inputs, *self.columns], known)
+        missing = [name for name, table in known.items() if not table.optional and name not in self.inputs]
+        if self.inputs and missing:
+            raise InputError(
+                f"Give a source for {' and '.join(missing)} too, as in --input {missing[0]}=FILE. "
+                "The sample shop is used only when no table at all is given."
+            )
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    kind: str
+    given: Given
+
+    @property
+    def spec(self) -> Spec:
+        return spec_of(self.kind)
+
+
+@dataclass(frozen=True)
+class TrainRequest(Request):
+    trials: int
+
+
+@dataclass(frozen=True)
+class ScoreRequest(Request):
+    out: str | None = field(repr=False)
+    version: int | None
+
+
+def train_request(model: str, given: Given, trials: int | None = None, sample: bool = False) -> TrainRequest:
+    """With `sample`, config.yaml gives only the kind, since the rest of it speaks of the user's data."""
+    config = load_config(model)
+    if sample:
+        config = Config(kind=config.kind)
+    configured = {
+        key: value for key, value in config.settings.items() if key not in WatchOptions.model_fields
+    }
+    merged = given.over(Given(config.inputs, config.columns, configured))
+    check_settings(merged.settings, training_groups(config.spec))
+    merged.check_tables(config.spec.tables)
+    trials = next(count for count in (trials, config.trials, config.spec.trials) if count is not None)
+    if not 0 <= trials <= MAX_TRIALS:
+        raise InputError(f"The number of trials must be from 0 to {MAX_TRIALS:,}, not {trials:,}.")
+    return TrainRequest(model, config.kind, merged, trials)
+
+
+def score_request(model: str, given: Given, out: str | None, version: int | None) -> ScoreRequest:
+    config = load_config(model)
+    check_settings(given.settings, SCORING_GROUPS)
+    # The tables choose the task, so those given replace the configured ones rather than join them.
+    merged = given.over(
+        Given({} if given.inputs else config.score.inputs, config.score.columns, config.settings)
+    )
+    _check_names(
+        [*merged.inputs, *merged.columns], {t.name for task in config.spec.tasks for t in task.tables}
+    )
+    out = absolute(out, Path.cwd()) if out else config.score.out
+    return ScoreRequest(model, config.kind, merged, out, version)
+
+
+def parse_given(
+    inputs: Iterable[str] = (), columns: Iterable[str] = (), settings: Iterable[str] = ()
+) -> Given:
+    """From `TABLE=SOURCE`, `TABLE.NAME=THEIR_NAME` and `KEY=VALUE`."""
+    mapping: Columns = {}
+    for key, header in _pairs(columns, "TABLE.NAME=THEIR_NAME").items():
+        table, dot, name = key.partition(".")
+        if not dot:
+            raise InputError(f"Write the column '{key}={header}' as TABLE.{key}={header}.")
+        mapping.setdefault(table, {})[name] = header
+    values = {key: parse_value(key, text) for key, text in _pairs(settings, "KEY=VALUE").items()}
+    return Given(_pairs(inputs, "TABLE=SOURCE"), mapping, values)
+
+
+def parse_value(key: str, text: str) -> Any:
+    """Lists and mappings are YAML. Anything else stays text, for the setting's own type to read."""
+    if text != "null" and not text.startswith(("[", "{")):
+        return text
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise InputError(f"Setting {key}: write a list as [a, b] and a mapping as {{a: b}}.") from None
+
+
+def _pairs(items: Iterable[str], form: str) -> dict[str, str]:
+    pairs = {}
+    for item in items:
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not key or not value or "://" in key:
+            raise InputError(f"Write '{redact(item)}' as {form}.")
+        if key in pairs:
+            raise InputError(f"'{key}' is given twice. Give it once.")
+        pairs[key] = value
+    return pairs
+
+
+def _check_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"There is no table '{name}'. {suggest(name, known)}")

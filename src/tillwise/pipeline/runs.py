@@ -1,0 +1,88 @@
+"""Opens a job's run in MLflow, or takes up the one that an interrupted attempt left."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import Timeout
+
+from tillwise.errors import InputError
+from tillwise.pipeline.job import Job
+from tillwise.pipeline.locks import exclusive, local_lock
+from tillwise.tracking.registry import Registry
+from tillwise.tracking.runs import Run, find_runs
+
+LOCAL = "process-"
+
+
+def start(job: Job, owner: str, key: str | None = None) -> Job:
+    """`owner` is a DAG run, which takes up its own attempts, or a process, which takes up a dead one's."""
+    key = key or job.key
+    with exclusive(job.model):
+        champion = Registry(job.model).champion()
+        if owner.startswith(LOCAL):
+            close_abandoned()
+            earlier = [run for run in find_runs(job.model, {"key": key}) if run.status == "KILLED"]
+        else:
+            earlier = [
+                r for r in find_runs(job.model, {"key": key, "owner": owner}) if r.status != "FINISHED"
+            ]
+        run = earlier[0] if earlier else Run.create(job.model, _tags(job) | {"key": key, "owner": owner})
+        run.reopen({"owner": owner})
+    comparable = champion and champion.synthetic == job.synthetic
+    job = job.model_copy(
+        update={"run_id": run.id, "champion": champion.number if comparable and champion else None}
+    )
+    for name, table in job.tables.items():
+        run.log_dataset(name, table.fingerprint, table.source, table.kinds, table.rows)
+    job.save()
+    return Job.load(job.uri)
+
+
+def _tags(job: Job) -> dict[str, object]:
+    return {
+        "role": "model",
+        "split": "test",
+        "kind": job.kind,
+        "synthetic": job.synthetic,
+        "data_fingerprint": job.fingerprint,
+        "code_version": job.code_version,
+    }
+
+
+@contextmanager
+def this_process() -> Iterator[str]:
+    """An owner name whose lock is held while the process lives. Runs that it leaves open are closed."""
+    owner = LOCAL + uuid.uuid4().hex
+    lock = local_lock(owner)
+    with lock:
+        try:
+            yield owner
+        except KeyboardInterrupt:
+            close_owned(owner, "KILLED")
+            raise
+        except Exception as error:
+            close_owned(
+                owner, "FAILED", str(error) if isinstance(error, InputError) else type(error).__name__
+            )
+            raise
+        finally:
+            Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def close_owned(owner: str, status: str, error: str = "") -> None:
+    for run in find_runs(None, {"owner": owner}, running=True):
+        run.tag({"error": error} if error else {})
+        run.close(status)
+
+
+def close_abandoned() -> None:
+    """Close the runs of processes on this machine that were killed outright."""
+    for path in Path(local_lock(LOCAL).lock_file).parent.glob(f"{LOCAL}*.lock"):
+        try:
+            with local_lock(path.stem).acquire(blocking=False):
+                close_owned(path.stem, "KILLED")
+                path.unlink(missing_ok=True)
+        except Timeout:
+            continue

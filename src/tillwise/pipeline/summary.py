@@ -1,0 +1,117 @@
+"""The parts of the report that every model shares."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from tillwise.pipeline.bundle import Record, Verdict
+from tillwise.pipeline.extract import Extracted
+from tillwise.pipeline.trials import best_settings
+from tillwise.report.blocks import Figure, Grid, Section, show
+from tillwise.report.page import render
+
+CHAMPION_SETTINGS = "champion_settings"  # the baseline that the gate adds
+SYNTHETIC = "Synthetic data: this run used the made-up sample shop, and says nothing about your own."
+
+
+def write_report(record: Record, folder: Path) -> None:
+    job = record.job
+    sections = [
+        data_section(job.tables, record.left_out, record.notes),
+        *record.sections[:1],
+        Section("Against the baselines", [*standings(record), comparison(record)]),
+        *record.sections[1:],
+        *([_gate(record.verdict)] if record.verdict else []),
+        *([record.sweep] if record.sweep else []),
+        _settings(record),
+    ]
+    subtitle = f"{job.model} · {job.spec.question} · {record.evaluated_at}"
+    page = render(job.spec.title, subtitle, record.headline, alerts(record), sections)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def alerts(record: Record) -> list[str]:
+    found = []
+    if record.job.synthetic:
+        found.append(SYNTHETIC)
+    if record.verdict and not record.verdict.passed:
+        found.append(" ".join(["This version failed the gate.", *record.verdict.reasons]))
+    return found
+
+
+def standings(record: Record) -> list[str]:
+    """A sentence for each objective, which says plainly when a baseline wins."""
+    sentences = []
+    for objective in record.job.spec.objectives:
+        metric = objective.metric
+        rivals = {n: m[metric] for n, m in record.baselines.items() if metric in m and n != CHAMPION_SETTINGS}
+        if metric not in record.metrics or not rivals:
+            sentences.append(f"{metric} could not be measured on the test rows.")
+            continue
+        ours = record.metrics[metric]
+        best = min(rivals, key=lambda name: objective.lead(ours, rivals[name]))
+        if show(ours) == show(rivals[best]):
+            standing = f"The model ties with the baseline {best}"
+        elif objective.lead(ours, rivals[best]) > 0:
+            standing = "The model beats every baseline"
+        else:
+            standing = f"The baseline {best} beats the model"
+        sentences.append(
+            f"{standing} on {metric} ({objective.better} is better): "
+            f"{show(ours)} for the model, {show(rivals[best])} for {best}."
+        )
+    return sentences
+
+
+def comparison(record: Record, most_metrics: int | None = None) -> Grid:
+    """The model and its baselines on the test rows, with the objectives first."""
+    scores = pd.DataFrame.from_dict(record.scores, orient="index", dtype=float).reindex(list(record.scores))
+    objectives = [objective.metric for objective in record.job.spec.objectives if objective.metric in scores]
+    shared = [name for name in scores if scores[name].count() > 1]
+    names = list(dict.fromkeys([*objectives, *shared, *scores]))[:most_metrics]
+    return Grid.of("Test metrics", scores[names].rename_axis("").reset_index())
+
+
+def data_section(
+    tables: Mapping[str, Extracted], left_out: Mapping[str, Mapping[str, int]], notes: list[str]
+) -> Section:
+    rows = []
+    for name, table in tables.items():
+        later = left_out.get(name, {})
+        reasons = [f"{n:,}: {why}" for why, n in [*table.left_out.items(), *later.items()] if n]
+        rows.append(
+            (name, table.source, table.rows_read, table.rows - sum(later.values()), "; ".join(reasons))
+        )
+    counts = pd.DataFrame(rows, columns=["table", "source", "rows read", "rows used", "left out"])
+    blocks: list[str | Figure | Grid] = [Grid.of("", counts)] if rows else []
+    return Section(
+        "The data", [*blocks, *(note for table in tables.values() for note in table.notes), *notes]
+    )
+
+
+def _gate(verdict: Verdict) -> Section:
+    checks = pd.DataFrame(
+        [(check.name, "passed" if check.passed else "FAILED", check.reason) for check in verdict.checks],
+        columns=["check", "result", "reason"],
+    )
+    return Section("The gate", [Grid.of(f"This version {'passed' if verdict.passed else 'failed'}", checks)])
+
+
+def _settings(record: Record) -> Section:
+    job, training = record.job, record.training
+    swept = best_settings(job, training.trials)
+    rows = [
+        (
+            name,
+            show(value) if isinstance(value, float) else str(value),
+            "you" if name in job.given else "the sweep" if name in swept else "default",
+            job.spec.settings.model_fields[name].description,
+        )
+        for name, value in training.settings.items()
+        if name in job.spec.settings.model_fields
+    ]
+    trace = f"Data fingerprint {job.fingerprint}, code {job.code_version}, trained on {training.device}."
+    return Section(
+        "Settings", [Grid.of("", pd.DataFrame(rows, columns=["setting", "value", "from", "meaning"])), trace]
+    )

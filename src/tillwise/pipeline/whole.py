@@ -1,0 +1,116 @@
+"""The steps chained in one process, as `run`, `fit`, `register` and `check` need them.
+
+Tracking and the sweep are imported where they are used, because `fit` runs without MLflow and Optuna.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tillwise import workspace
+from tillwise.errors import InputError
+from tillwise.models.contract import Features
+from tillwise.models.stored import StoredModel
+from tillwise.pipeline.bundle import RECORD, Record
+from tillwise.pipeline.config import load_config
+from tillwise.pipeline.evaluate import evaluate
+from tillwise.pipeline.extract import extract
+from tillwise.pipeline.features import build_features, job_features, load_features
+from tillwise.pipeline.job import Job
+from tillwise.pipeline.request import TrainRequest
+from tillwise.pipeline.store import SEAL, Store
+from tillwise.pipeline.train import study, train
+from tillwise.progress import Progress
+from tillwise.provenance import digest
+
+if TYPE_CHECKING:
+    from tillwise.pipeline.register import Registered
+
+
+def prepare(request: TrainRequest, store: Store, progress: Progress) -> Job:
+    job = Job.of(request, extract(request, store, progress), store)
+    build_features(job, progress)
+    return job
+
+
+def run(request: TrainRequest, out: Path | None, progress: Progress) -> "Registered":
+    job = prepare(request, Store(workspace.store_uri()), progress)
+    from tillwise.pipeline.register import register
+    from tillwise.pipeline.runs import start, this_process
+
+    with this_process() as owner:
+        job = start(job, owner)
+        if job.trials:
+            from tillwise.pipeline.sweep import sweep
+
+            for objective in job.spec.objectives:
+                sweep(job, objective, progress)
+        _train_and_evaluate(job, progress)
+        return register(job, progress, out)
+
+
+def check(request: TrainRequest, progress: Progress) -> tuple[Job, Features]:
+    with _scratch_store() as store:
+        job = prepare(request, store, progress)
+        return job, job_features(job)
+
+
+def fit(request: TrainRequest, out: Path, progress: Progress) -> Record:
+    if out.exists() and not (out / RECORD).exists() and any(out.iterdir()):
+        raise InputError(
+            f"{out} holds other files. Give --out a new folder, or an earlier bundle to replace."
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    with _scratch_store() as store, tempfile.TemporaryDirectory(dir=out, prefix=".part-") as scratch:
+        job = prepare(request, store, progress)
+        _train_and_evaluate(job, progress)
+        draft = Path(scratch, "bundle")
+        with store.open(job.entry("bundle")) as bundle, store.open(job.features_entry) as features:
+            shutil.copytree(bundle, draft, ignore=shutil.ignore_patterns(SEAL))
+            # The gate fits the champion's settings on them.
+            shutil.copytree(features, draft / "features", ignore=shutil.ignore_patterns(SEAL))
+        # The record goes first and returns last, so a half-replaced bundle is never taken for a whole one.
+        (out / RECORD).unlink(missing_ok=True)
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == RECORD):
+            shutil.rmtree(out / path.name, ignore_errors=True)
+            path.replace(out / path.name)
+    return Record.load(out)
+
+
+def register_bundle(bundle: Path, progress: Progress) -> "Registered":
+    record, store = Record.load(bundle), Store(workspace.store_uri())
+    if load_config(record.job.model).kind != record.job.kind:
+        raise InputError(f"{bundle} holds a {record.job.kind}, but {record.job.model} is another kind here.")
+    try:
+        StoredModel.load(bundle / "model")
+        load_features(bundle / "features")
+    except OSError as error:
+        raise InputError(f"{bundle} is incomplete ({error}). Copy the whole folder again.") from None
+    from tillwise.pipeline.register import register
+    from tillwise.pipeline.runs import start, this_process
+
+    with this_process() as owner:
+        job = record.job.model_copy(update={"store_uri": store.uri})
+        job = start(job, owner, key=digest((bundle / RECORD).read_text(encoding="utf-8")))
+        store.make(
+            job.features_entry, lambda to: shutil.copytree(bundle / "features", to, dirs_exist_ok=True)
+        )
+        store.make(job.entry("bundle"), lambda to: shutil.copytree(bundle, to, dirs_exist_ok=True))
+        return register(job, progress)
+
+
+def _train_and_evaluate(job: Job, progress: Progress) -> None:
+    cases = len(train(job, progress).study_cases)
+    for case in range(cases):
+        progress("Running the study", case, cases)
+        study(job, case)
+    evaluate(job, progress)
+
+
+@contextmanager
+def _scratch_store() -> Iterator[Store]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Store(folder)

@@ -1,0 +1,21 @@
+"""Digests that say which code, data and settings made a result."""
+
+import hashlib
+import json
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+@cache
+def code_version() -> str:
+    """The release and a hash of the source, which also tells edited checkouts apart."""
+    source = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source.update(path.read_bytes())
+    return f"{version('tillwise')}+{source.hexdigest()[:12]}"

@@ -1,0 +1,95 @@
+"""Connects to MLflow: a team's server, or the embedded database, which it first brings up to date."""
+
+import json
+import logging
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from tillwise import workspace
+
+logging.getLogger("mlflow").setLevel(logging.WARNING)
+logging.getLogger("alembic").setLevel(logging.WARNING)
+
+# MLflow keeps absolute addresses in these columns.
+_ADDRESSES = {
+    "experiments": ["artifact_location"],
+    "runs": ["artifact_uri"],
+    "model_versions": ["source", "storage_location"],
+}
+
+
+def client() -> MlflowClient:
+    uri = workspace.tracking_server() or embedded_uri(workspace.folder("mlflow"))
+    if mlflow.get_tracking_uri() != uri:
+        mlflow.set_tracking_uri(uri)  # artifact transfers ask for the global one
+    return MlflowClient(uri, uri)
+
+
+def artifact_location(experiment: str) -> str | None:
+    return None if workspace.tracking_server() else (artifact_root() / experiment).as_uri()
+
+
+def artifact_root() -> Path:
+    return workspace.folder("mlflow") / "artifacts"
+
+
+@cache
+def embedded_uri(folder: Path) -> str:
+    """Creates the database, upgrades it for a newer MLflow, and follows the workspace if it has moved."""
+    database, stamp = folder / "mlflow.db", folder / "stamp.json"
+    uri = f"sqlite:///{database}"
+    wanted = {"mlflow": mlflow.__version__, "folder": folder.as_uri()}
+    with FileLock(folder / "stamp.lock"):
+        found = json.loads(stamp.read_bytes()) if stamp.exists() else None
+        if found == wanted:
+            return uri
+        if not database.exists():
+            _create(database)
+        elif found:
+            if found["mlflow"] != wanted["mlflow"]:
+                _upgrade(database, found["mlflow"])
+            _relocate(database, found["folder"], wanted["folder"])
+        draft = stamp.with_suffix(".part")
+        draft.write_text(json.dumps(wanted), encoding="utf-8")
+        draft.replace(stamp)
+    return uri
+
+
+def _create(database: Path) -> None:
+    """Built aside and then moved in, because a kill during MLflow's migrations leaves it unusable."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    draft = database.with_suffix(".part")
+    draft.unlink(missing_ok=True)
+    SqlAlchemyStore(f"sqlite:///{draft}", (database.parent / "artifacts").as_uri()).engine.dispose()
+    with closing(sqlite3.connect(draft)) as connection:
+        connection.execute("PRAGMA journal_mode=WAL")  # the UI reads while runs write
+    draft.replace(database)
+
+
+def _upgrade(database: Path, old_version: str) -> None:
+    kept = database.with_name(f"mlflow-{old_version}.db")
+    if not kept.exists():
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("VACUUM INTO ?", [str(kept)])
+    command = [sys.executable, "-m", "mlflow", "db", "upgrade", f"sqlite:///{database}"]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def _relocate(database: Path, old: str, new: str) -> None:
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, columns in _ADDRESSES.items():
+            for column in columns:
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE instr({column}, :old) = 1",
+                    {"old": f"{old}/", "new": f"{new}/"},
+                )

@@ -1,0 +1,76 @@
+"""Wraps a stored model in MLflow's model format, with its inputs and requirements declared."""
+
+import json
+import warnings
+from importlib.metadata import distribution
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.models import ModelSignature
+from mlflow.types import ParamSchema, ParamSpec
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+from tillwise.models.examples import load_example
+from tillwise.models.kinds import spec_of
+from tillwise.models.spec import Spec, Task
+from tillwise.models.stored import Manifest, read_manifest
+from tillwise.tracking import serving
+
+
+def save_pyfunc(model: Path, target: Path) -> None:
+    manifest = read_manifest(model)
+    spec = spec_of(manifest.kind)
+    # We write a request for each task below, where MLflow's own example has room for one.
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
+    mlflow.pyfunc.save_model(
+        str(target),
+        loader_module=serving.__name__,
+        data_path=str(model),
+        signature=_signature(spec, manifest),
+        pip_requirements=[_own_requirement(spec.extra)],
+        metadata={"tasks": {task.name: _describe(task) for task in spec.tasks}},
+    )
+    for task in spec.tasks:
+        request = {
+            "dataframe_records": serving.nest(task, load_example(model, task)[0]),
+            "params": {"task": task.name},
+        }
+        (target / f"request_{task.name}.json").write_text(json.dumps(request), encoding="utf-8")
+
+
+def _signature(spec: Spec, manifest: Manifest) -> ModelSignature:
+    """Names every input, but leaves types to our reader: MLflow would refuse 17850 as an id, or 3 as a price.
+
+    Each is optional, since the task decides which are needed.
+    """
+    names: list[str] = []
+    for task in spec.tasks:
+        first, *nested = task.tables
+        names += [column.name for column in first.columns]
+        names += manifest.attributes.get(first.name, {}) if first.attributes else []
+        names += [table.name for table in nested]
+        names += manifest.columns.get(first.name, {}).values()
+    return ModelSignature(
+        Schema([ColSpec(AnyType(), name, required=False) for name in dict.fromkeys(names)]),
+        params=ParamSchema([ParamSpec("task", "string", spec.tasks[0].name)]),
+    )
+
+
+def _describe(task: Task) -> dict[str, dict[str, str]]:
+    tables = {table.name: table.columns for table in task.tables} | {"outputs": task.outputs}
+    return {
+        name: {column.name: column.kind + ("?" if column.optional else "") for column in columns}
+        for name, columns in tables.items()
+    }
+
+
+def _own_requirement(extra: str | None) -> str:
+    """Points at where this copy came from, so that pip never takes a stranger's package of our name."""
+    installed = distribution("tillwise")
+    name = f"tillwise[{extra}]" if extra else "tillwise"
+    if not (recorded := installed.read_text("direct_url.json")):
+        return f"{name}=={installed.version}"
+    origin = json.loads(recorded)
+    if vcs := origin.get("vcs_info"):
+        return f"{name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"{name} @ {origin['url']}"

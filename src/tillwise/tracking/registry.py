@@ -1,0 +1,149 @@
+"""A model's versions, aliases and history in the MLflow registry."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.exceptions import MlflowException
+
+from tillwise import workspace
+from tillwise.errors import InputError
+from tillwise.models.contract import Metrics
+from tillwise.tracking.database import client
+from tillwise.tracking.runs import Run, tag_values
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+_HISTORY, _METRIC = "history.", "metric."
+
+
+@dataclass(frozen=True)
+class Event:
+    action: str  # promote, override, rollback, move, reject or stale
+    version: int
+    who: str
+    when: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    run_id: str
+    created: float  # seconds since the epoch
+    synthetic: bool
+    passed: bool
+    reasons: str
+    judged_against: int | None
+    metrics: Metrics  # the objectives, on its test rows
+
+    @classmethod
+    def of(cls, version: ModelVersion) -> Self:
+        tags = version.tags
+        return cls(
+            number=int(version.version),
+            run_id=version.run_id,
+            created=version.creation_timestamp / 1000,
+            synthetic=tags.get("synthetic") == "true",
+            passed=tags.get("gate") == "passed",
+            reasons=tags.get("gate.reasons", ""),
+            judged_against=json.loads(tags.get("gate.champion", "null")),
+            metrics={k.removeprefix(_METRIC): float(v) for k, v in tags.items() if k.startswith(_METRIC)},
+        )
+
+
+@dataclass(frozen=True)
+class Registry:
+    model: str
+
+    def _registered(self) -> RegisteredModel | None:
+        try:
+            return client().get_registered_model(self.model)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+
+    def _search(self, *terms: str) -> list[Version]:
+        found = client().search_model_versions(" AND ".join([f"name = '{self.model}'", *terms]))
+        return sorted(map(Version.of, found), key=lambda version: version.number)
+
+    def versions(self) -> list[Version]:
+        return self._search()
+
+    def version_of_run(self, run_id: str) -> Version | None:
+        return next(iter(self._search(f"run_id = '{run_id}'")), None)
+
+    def version(self, number: int) -> Version:
+        versions = {version.number: version for version in self.versions()}
+        if number not in versions:
+            known = f"Its versions are {', '.join(map(str, versions))}." if versions else "Train it first."
+            raise InputError(f"{self.model} has no version {number}. {known}")
+        return versions[number]
+
+    def aliases(self) -> dict[str, int]:
+        registered = self._registered()
+        return {alias: int(number) for alias, number in registered.aliases.items()} if registered else {}
+
+    def aliased(self, alias: str) -> Version | None:
+        number = self.aliases().get(alias)
+        return None if number is None else Version.of(client().get_model_version(self.model, str(number)))
+
+    def champion(self) -> Version | None:
+        return self.aliased(CHAMPION)
+
+    def champion_number(self) -> int | None:
+        return self.aliases().get(CHAMPION)
+
+    def set_alias(self, alias: str, number: int) -> None:
+        client().set_registered_model_alias(self.model, alias, str(number))
+
+    def drop_alias(self, alias: str, number: int) -> None:
+        if self.aliases().get(alias) == number:
+            client().delete_registered_model_alias(self.model, alias)
+
+    def create_version(
+        self,
+        run: Run,
+        synthetic: bool,
+        passed: bool,
+        reasons: str,
+        judged_against: int | None,
+        metrics: Metrics,
+    ) -> Version:
+        if self._registered() is None:
+            client().create_registered_model(self.model)
+        tags: dict[str, Any] = {
+            "synthetic": synthetic,
+            "gate": "passed" if passed else "failed",
+            "gate.reasons": reasons,
+            "gate.champion": judged_against,
+        }
+        tags |= {_METRIC + name: value for name, value in metrics.items()}
+        source = f"{run.artifact_uri}/model"
+        return Version.of(client().create_model_version(self.model, source, run.id, tag_values(tags)))
+
+    def events(self) -> list[Event]:
+        tags = registered.tags if (registered := self._registered()) else {}
+        return [Event(**json.loads(tags[key])) for key in sorted(tags) if key.startswith(_HISTORY)]
+
+    def write_events(self, events: list[Event]) -> None:
+        """Append those not yet recorded. Each is also shown on the version that it concerns."""
+        for position in range(len(self.events()), len(events)):
+            event = events[position]
+            text = json.dumps(asdict(event) | {"why": event.why[:1000]}, ensure_ascii=False)
+            client().set_registered_model_tag(self.model, f"{_HISTORY}{position + 1:05d}", text)
+            summary = f"{event.when} by {event.who}: {event.why[:1000]}"
+            client().set_model_version_tag(self.model, str(event.version), event.action, summary)
+
+    @contextmanager
+    def files(self, number: int) -> Iterator[Path]:
+        """The version's stored model as a local folder, to be read only."""
+        run_id = client().get_model_version(self.model, str(number)).run_id
+        with tempfile.TemporaryDirectory() as scratch:
+            copy_to = scratch if workspace.tracking_server() else None
+            yield Path(client().download_artifacts(run_id, "model/data/model", copy_to))

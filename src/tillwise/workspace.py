@@ -1,0 +1,48 @@
+"""Where state lives. Everything is embedded under `$TILLWISE_HOME` unless a team's services are named."""
+
+import os
+from pathlib import Path
+
+DEFAULT_PORTS = {"airflow": 8080, "mlflow": 5000}
+
+
+def home() -> Path:
+    """Private to its owner, because it holds customer data and the Airflow login."""
+    path = Path(os.environ.get("TILLWISE_HOME") or "~/.tillwise").expanduser().resolve()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def folder(name: str) -> Path:
+    path = home() / name
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def shipped(name: str) -> Path:
+    """`dags` or `models`: inside an installed package, or at the top of a checkout."""
+    package = Path(__file__).parent
+    return package / "_shipped" / name if (package / "_shipped").is_dir() else package.parents[1] / name
+
+
+def models_folder() -> Path:
+    chosen = os.environ.get("TILLWISE_MODELS")
+    return Path(chosen).expanduser().resolve() if chosen else shipped("models")
+
+
+def store_uri() -> str:
+    return os.environ.get("TILLWISE_STORE") or str(folder("store"))
+
+
+def tracking_server() -> str | None:
+    return os.environ.get("TILLWISE_TRACKING_URI") or None
+
+
+def study_server() -> str | None:
+    return os.environ.get("TILLWISE_STUDY_DB") or None
+
+
+def mlflow_url() -> str:
+    """Where a browser finds MLflow."""
+    port = os.environ.get("TILLWISE_MLFLOW_PORT") or DEFAULT_PORTS["mlflow"]
+    return os.environ.get("TILLWISE_MLFLOW_URL") or f"http://127.0.0.1:{port}"
