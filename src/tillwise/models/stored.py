@@ -33,6 +33,12 @@ class Manifest(BaseModel):
     columns: dict[str, dict[str, str]]  # table -> our name -> the header in training
     attributes: dict[str, dict[str, Kind]]  # table -> further column -> its type in training
 
+    def headers(self, table: Table) -> dict[str, str]:
+        """What the user calls the table's columns. One that was not in training borrows from the others."""
+        names = {column.name for column in table.columns}
+        borrowed = {n: header for each in self.columns.values() for n, header in each.items() if n in names}
+        return borrowed | self.columns.get(table.name, {})
+
 
 @dataclass(frozen=True)
 class StoredModel:
@@ -52,31 +58,24 @@ class StoredModel:
         manifest = read_manifest(folder)
         return cls(manifest, recipe_of(manifest.kind).predictor.from_parts(Parts.load(folder / "predictor")))
 
-    def tables(self, task: Task) -> dict[str, Table]:
-        """How to read the task's tables: attributes as in training, whatever a few rows might suggest."""
-        tables = {table.name: self._pinned(table) for table in task.tables}
-        if task.row_for_row:  # the user's further columns come back with their rows
-            first = task.tables[0].name
-            tables[first] = replace(tables[first], attributes=True)
-        return tables
-
-    def _pinned(self, table: Table) -> Table:
+    def reading(self, task: Task, name: str) -> dict[str, Any]:
+        """The reader's arguments for one of the task's tables, so that it is read as in training."""
+        table = next(table for table in task.tables if table.name == name)
         declared = {column.name for column in table.columns}
-        trained = self.manifest.attributes.get(table.name, {}) if table.attributes else {}
-        further = [
-            Column(name, kind, optional=True, blanks=True)
-            for name, kind in trained.items()
-            if name not in declared
+        trained = self.manifest.attributes.get(name, {}) if table.attributes else {}
+        # Attributes keep their types, whatever a few rows might suggest.
+        pinned = [
+            Column(n, kind, optional=True, blanks=True) for n, kind in trained.items() if n not in declared
         ]
-        return replace(table, columns=(*table.columns, *further))
+        return {
+            "table": replace(table, columns=(*table.columns, *pinned)),
+            "remembered": self.manifest.headers(table),
+            "pass_through": task.row_for_row and table is task.tables[0],
+        }
 
     def read(self, task: Task, raw: Mapping[str, pd.DataFrame]) -> Tables:
         """Type and check rows that are already in memory."""
-        tables = self.tables(task)
-        return {
-            name: read_frame(rows, name, tables[name], remembered=self.manifest.columns.get(name)).frame
-            for name, rows in raw.items()
-        }
+        return {name: read_frame(rows, name, **self.reading(task, name)).frame for name, rows in raw.items()}
 
     def score(self, raw: Mapping[str, pd.DataFrame], chunk_rows: int = CHUNK_ROWS) -> pd.DataFrame:
         """Score raw tables. Their names choose the task."""

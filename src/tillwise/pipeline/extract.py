@@ -54,7 +54,7 @@ def extract_sample(
     frames: Mapping[str, pd.DataFrame], tables: Iterable[Table], store: Store
 ) -> dict[str, Extracted]:
     return {
-        table.name: _keep(read_frame(frames[table.name], SAMPLE_SHOP, table), table, store)
+        table.name: _keep(read_frame(frames[table.name], SAMPLE_SHOP, table), store)
         for table in tables
         if table.name in frames
     }
@@ -70,9 +70,9 @@ def extract_tables(
         source, columns = given.inputs[table.name], given.columns.get(table.name, {})
         read = partial(read_table, source, table, columns, options)
         if (content := content_key(source)) is None:  # a database cannot say whether it has changed
-            return _keep(read(), table, store)
+            return _keep(read(), store)
         key = digest(content, redact(source), asdict(table), columns, options.model_dump(), code_version())
-        made = store.make(f"tables/{key}", lambda folder: _write(read(), table, f"tables/{key}", folder))
+        made = store.make(f"tables/{key}", lambda folder: _write(read(), f"tables/{key}", folder))
         with store.open(f"tables/{key}") as folder:
             extracted = Extracted.model_validate_json((folder / "table.json").read_bytes())
         return extracted.model_copy(update={"reused": not made})
@@ -101,24 +101,21 @@ def load_tables(extracted: Mapping[str, Extracted], store: Store) -> dict[str, p
     return tables
 
 
-def _keep(reading: Reading, table: Table, store: Store) -> Extracted:
-    extracted = describe(reading, table)
+def _keep(reading: Reading, store: Store) -> Extracted:
+    extracted = _describe(reading)
     made = store.make(extracted.entry, lambda folder: reading.frame.to_parquet(folder / "rows.parquet"))
     return extracted.model_copy(update={"reused": not made})
 
 
-def _write(reading: Reading, table: Table, entry: str, folder: Path) -> None:
+def _write(reading: Reading, entry: str, folder: Path) -> None:
     reading.frame.to_parquet(folder / "rows.parquet")
-    (folder / "table.json").write_text(describe(reading, table, entry).model_dump_json(), encoding="utf-8")
+    (folder / "table.json").write_text(_describe(reading, entry).model_dump_json(), encoding="utf-8")
 
 
-def describe(reading: Reading, table: Table, entry: str | None = None) -> Extracted:
+def _describe(reading: Reading, entry: str | None = None) -> Extracted:
     frame = reading.frame
-    inferred: dict[str, Kind] = {"f": "number", "M": "date"}
-    kinds = {name: inferred.get(dtype.kind, "text") for name, dtype in frame.dtypes.items()}
-    kinds |= {column.name: column.kind for column in table.columns if column.name in frame}
     rows = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy()).hexdigest()
-    fingerprint = digest(list(kinds.items()), rows)
+    fingerprint = digest(list(reading.kinds.items()), rows)
     return Extracted(
         entry=entry or f"tables/{fingerprint}",
         source=reading.source,
@@ -128,5 +125,5 @@ def describe(reading: Reading, table: Table, entry: str | None = None) -> Extrac
         left_out=reading.left_out,
         notes=reading.notes,
         headers=reading.columns,
-        kinds=kinds,
+        kinds=reading.kinds,
     )

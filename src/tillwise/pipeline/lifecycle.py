@@ -65,7 +65,7 @@ def promote(model: str, number: int, why: str = "") -> str:
         if champion and _would_displace_real(version, champion):
             raise InputError(
                 f"Version {number} is synthetic, so it cannot replace version "
-                f"{champion.number}, which was trained on your data. To try it, score with --version {number}."
+                f"{champion.number}, which was trained on your data. Score with --version {number}."
             )
         why = why or "promoted by hand"
         if version.passed:

@@ -1,5 +1,6 @@
 """Scores a user's tables with a registered version, and writes the answer whole or not at all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,17 +113,18 @@ def open_run(request: ScoreRequest, version: Version, task: Task, owner: str) ->
     return run
 
 
-def read_inputs(request: ScoreRequest, model: StoredModel, tables: list[Table]) -> tuple[Tables, list[str]]:
+def read_inputs(
+    request: ScoreRequest, model: StoredModel, task: Task, tables: Sequence[Table]
+) -> tuple[Tables, list[str]]:
     """The tables, read with the column mapping from training, and what the reader has to say of them."""
     given, options = request.given, pick(ReadOptions, request.given.settings)
     readings = each_table(
         [table for table in tables if table.name in given.inputs],
         lambda table: read_table(
             given.inputs[table.name],
-            table,
-            given.columns.get(table.name),
-            options,
-            remembered=model.manifest.columns.get(table.name),
+            columns=given.columns.get(table.name),
+            options=options,
+            **model.reading(task, table.name),
         ),
     )
     notes = [note for reading in readings.values() for note in reading.notes]
@@ -137,4 +139,4 @@ def _read(request: ScoreRequest, model: StoredModel, folder: Path) -> tuple[Task
         task = model.spec.tasks[0]
         return task, model.read(task, load_example(folder, task)[0]), ["Scored rows of the sample shop."]
     task = choose_task(model.spec, request.given.inputs)
-    return task, *read_inputs(request, model, list(model.tables(task).values()))
+    return task, *read_inputs(request, model, task, task.tables)

@@ -49,7 +49,7 @@ def _signature(spec: Spec, manifest: Manifest) -> ModelSignature:
         names += [column.name for column in first.columns]
         names += manifest.attributes.get(first.name, {}) if first.attributes else []
         names += [table.name for table in nested]
-        names += manifest.columns.get(first.name, {}).values()
+        names += manifest.headers(first).values()
     return ModelSignature(
         Schema([ColSpec(AnyType(), name, required=False) for name in dict.fromkeys(names)]),
         params=ParamSchema([ParamSpec("task", "string", spec.tasks[0].name)]),
