@@ -11,7 +11,6 @@ from tillwise.models.product_segments.settings import SegmentSettings
 
 SILHOUETTE_ROWS = 5000  # its cost grows with the square of the rows
 _NEIGHBOURS = 2
-_IMPOSSIBLE = -2.0  # below every sweep score
 
 
 def measured_rows(catalogue: Catalogue, settings: SegmentSettings) -> np.ndarray:
@@ -36,8 +35,6 @@ def measure(catalogue: Catalogue, labels: np.ndarray, settings: SegmentSettings)
 def try_k(catalogue: Catalogue, settings: SegmentSettings) -> Metrics:
     """A trial of the sweep. `silhouette` carries the penalty for a segment that is too small."""
     points = catalogue.points
-    if len(distinct_rows(points, settings.k)) < settings.k:
-        return {"silhouette": _IMPOSSIBLE}
     labels, rows = cluster(points, settings).partition.labels, measured_rows(catalogue, settings)
     (scores,) = silhouettes(points[rows], [labels[rows]])
     useful = useful_segments(labels, settings.min_segment_share)

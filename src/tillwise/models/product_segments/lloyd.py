@@ -106,8 +106,15 @@ def _planes(centres: np.ndarray, columns: int) -> np.ndarray:
 
 
 @kernel
-def _step(packed: Packed, centres: np.ndarray, chance: np.ndarray) -> np.ndarray:
-    points, blocks, totals, squares, scratch = packed
+def _step(
+    points: np.ndarray,
+    blocks: np.ndarray,
+    totals: np.ndarray,
+    squares: float,
+    scratch: np.ndarray,
+    centres: np.ndarray,
+    chance: np.ndarray,
+) -> np.ndarray:
     particles, segments, metrics = centres.shape
     planes = _planes(centres, blocks.shape[1])
     sums = np.zeros(planes.shape)
@@ -122,13 +129,12 @@ def _step(packed: Packed, centres: np.ndarray, chance: np.ndarray) -> np.ndarray
             for k in range(1, segments):
                 sums[p, 0, j] -= sums[p, k, j]
         for k in range(segments):
-            count = sums[p, k, metrics]
+            count, explained = sums[p, k, metrics], 0.0
             for j in range(metrics):
-                if count:
-                    centres[p, k, j] = sums[p, k, j] / count
-                    fitness[p] -= sums[p, k, j] * centres[p, k, j]
-                else:
-                    centres[p, k, j] = points[int(chance[p, k] * len(points)), j]
+                mean = sums[p, k, j] / count if count else points[int(chance[p, k] * len(points)), j]
+                centres[p, k, j] = mean
+                explained += mean * mean
+            fitness[p] -= count * explained
     return fitness
 
 
@@ -138,4 +144,4 @@ def lloyd_step(packed: Packed, centres: np.ndarray, rng: np.random.Generator) ->
     A centre with no rows restarts at a random row. Returns each particle's sum of squared distances
     from the rows to their means: Σ_i |x_i|² − Σ_k n_k |c_k|².
     """
-    return _step(packed, centres, rng.random(centres.shape[:2]))
+    return _step(*packed, centres, rng.random(centres.shape[:2]))

@@ -17,21 +17,21 @@ def silhouettes(points: np.ndarray, labellings: Sequence[np.ndarray]) -> np.ndar
     The distances are the costly part, so they are taken once for all the labellings. A point that is
     alone in its segment scores 0.
     """
-    stacked = np.array(labellings)
-    distinct: dict[bytes, int] = {}
-    same_as = [distinct.setdefault(labels.tobytes(), row) for row, labels in enumerate(stacked)]
-    rows, back = np.unique(same_as, return_inverse=True)
-    labels = stacked[rows].T  # point, labelling
+    distinct = {labels.tobytes(): labels for labels in labellings}
+    labels = np.transpose(list(distinct.values()))  # point, labelling
     member = labels[:, :, None] == np.arange(labels.max() + 1)
     sizes, indicator = member.sum(axis=0), member.reshape(len(points), -1).astype(float)
-    totals = np.concatenate(
-        [cdist(points[start : start + _CHUNK], points) @ indicator for start in range(0, len(points), _CHUNK)]
-    ).reshape(member.shape)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        within = (totals / (sizes - 1))[member].reshape(labels.shape)
-        between = np.where(member | (sizes == 0), np.inf, totals / sizes).min(axis=2)
-        scores = (between - within) / np.maximum(within, between)
-    return np.nan_to_num(scores).T[back]
+    scores = np.empty(labels.shape)
+    for start in range(0, len(points), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        own = member[rows]
+        totals = (cdist(points[rows], points) @ indicator).reshape(own.shape)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            within = (totals / (sizes - 1))[own].reshape(own.shape[:2])
+            between = np.where(own | (sizes == 0), np.inf, totals / sizes).min(axis=2)
+            scores[rows] = np.nan_to_num((between - within) / np.maximum(within, between))
+    by_labelling = dict(zip(distinct, scores.T, strict=True))
+    return np.array([by_labelling[labels.tobytes()] for labels in labellings])
 
 
 def dispersion(points: np.ndarray, labels: np.ndarray) -> Metrics:

@@ -32,8 +32,8 @@ class SegmentSettings(SpaceSettings):
     min_segment_share: float = setting(
         0.03, "The sweep avoids a k whose smallest segment has less than this share.", ge=0, le=0.5
     )
-    particles: int = setting(100, "The size of the swarm.", ge=1, le=2000)
-    iterations: int = setting(100, "The most moves that the swarm makes.", ge=1, le=10_000)
+    particles: int = setting(100, "The size of the swarm.", ge=1, le=1000)
+    iterations: int = setting(100, "The most moves that the swarm makes.", ge=1, le=5000)
     patience: int = setting(20, "Stop after this many moves without gain. 0 never stops early.", ge=0)
     c1: float = setting(2.0, "The pull towards a particle's own best centres.", ge=0, le=4)
     c2: float = setting(2.0, "The pull towards the swarm's best centres.", ge=0, le=4)
@@ -43,7 +43,7 @@ class SegmentSettings(SpaceSettings):
     inertia_min: float = setting(0.3, "The lowest inertia, before noise.", ge=0, le=1)
     inertia_max: float = setting(0.8, "The highest inertia, before noise.", ge=0, le=1)
     inertia_noise: float = setting(0.5, "The standard deviation added to random inertia.", ge=0, le=2)
-    baseline_seeds: int = setting(20, "How many times the report runs each method.", ge=2, le=100)
+    baseline_seeds: int = setting(20, "How many times the report runs each method.", ge=2, le=50)
 
     @model_validator(mode="after")
     def _inertia_in_order(self) -> Self:
