@@ -1,0 +1,1 @@
+"""Predicts a listing's sales with a radial basis function that learns as rows arrive."""

@@ -1,0 +1,70 @@
+"""The settings of `listing_sales`."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import ConfigDict, field_validator
+
+from tillwise.settings import Search, Settings, setting
+
+KernelName = Literal["matern12", "matern32", "matern52", "gaussian", "inverse_multiquadric"]
+LEAST_WARMUP = 20
+
+
+class ListingData(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # YAML reads the level 38 as a number
+
+    warmup: float | None = setting(
+        None,
+        "The first rows, which alone fit the transforms and serve the sweep: a share below 1, or a number "
+        "of rows. Empty means 30%, and at most 3,000 rows.",
+        gt=0,
+    )
+    levels: dict[str, list[str]] = setting(
+        {}, "Ordered levels of text columns, lowest first, such as {size: [S, M, L]}."
+    )
+    ignore: list[str] = setting([], "Columns not to learn from, such as any known only after the sale.")
+    resume: Literal["none", "champion"] = setting(
+        "none", "'champion' carries on from the champion, with its settings, on rows that it has not learned."
+    )
+
+    @field_validator("warmup")
+    @classmethod
+    def _share_or_count(cls, warmup: float | None) -> float | None:
+        if warmup is not None and warmup >= 1 and (warmup < LEAST_WARMUP or warmup % 1):
+            raise ValueError(f"give a share below 1, or a whole number of rows from {LEAST_WARMUP} up")
+        return warmup
+
+
+class ListingSettings(ListingData):
+    mode: Literal["window", "incremental"] = setting(
+        "window", "'window' drops the oldest row for each new one. 'incremental' keeps every row."
+    )
+    window: Annotated[int, Search(choices=(250, 500, 1000))] = setting(
+        500, "The rows that window mode holds. An update costs the square of this.", ge=10, le=5000
+    )
+    max_rows: int = setting(
+        10_000, "The rows that incremental mode may grow to. 10,000 rows take 0.8 GB.", ge=10, le=20_000
+    )
+    kernel: Annotated[KernelName, Search(choices=get_args(KernelName))] = setting(
+        "matern12", "How likeness fades with distance. matern12 is the roughest and gaussian the smoothest."
+    )
+    width_factor: Annotated[float, Search(0.5, 2.0, log=True)] = setting(
+        1.0, "The kernel's width, as a multiple of the learned one. Wider is smoother.", ge=0.001, le=1000
+    )
+    ridge_factor: Annotated[float, Search(0.25, 4.0, log=True)] = setting(
+        1.0, "The ridge λ, as a multiple of the learned one. More puts more down to noise.", ge=0.001, le=1000
+    )
+    variant: Literal["ridge", "paper"] = setting(
+        "ridge", "'paper' passes exactly through every row (λ ≈ 0) and gives all features the same scale."
+    )
+    interval: float = setting(0.8, "The share of sales that should fall in the range.", ge=0.5, le=0.99)
+
+    @property
+    def capacity(self) -> int:
+        return self.window if self.mode == "window" else self.max_rows
+
+    def search_space(self) -> dict[str, Search]:
+        if self.resume == "champion":
+            return {}
+        idle = {"window": self.mode == "incremental", "ridge_factor": self.variant == "paper"}
+        return {name: search for name, search in super().search_space().items() if not idle.get(name)}

@@ -1,0 +1,37 @@
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from tillwise.models.listing_sales.baselines import baselines
+from tillwise.models.listing_sales.kernels import Kernel
+from tillwise.models.listing_sales.rbf import RBF
+
+
+def test_each_baseline_equals_its_obvious_form(monkeypatch):
+    monkeypatch.setattr("tillwise.models.listing_sales.baselines._DRIFTS", [0.0])
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(700, 3))
+    y = x @ [1, -2, 0.5] + rng.normal(size=700)
+    rbf = RBF(Kernel("gaussian", np.ones(3), 3), 0.1, 120)
+    rbf.learn(x[:100], y[:100])
+    predicted = baselines(rbf, x, y, 100)
+    design, mean = np.column_stack([np.ones(700), x]), y[:100].mean()
+    for row in (100, 119, 355, 356, 699):
+        window = slice(max(0, row - 120), row)
+        nearest = np.linalg.norm(x[window] - x[row], axis=1).argsort()[:10]
+        ridge = Ridge(fit_intercept=False).fit(design[:row], y[:row] - mean)
+        expected = {
+            "running_mean": y[:row].mean(),
+            "online_linear": mean + ridge.predict(design[[row]])[0],
+            "nearest_neighbours": y[window][nearest].mean(),
+            "never_updated": rbf.predict_one(x[row]),
+        }
+        for name, value in expected.items():
+            np.testing.assert_allclose(predicted[name][row - 100], value, atol=1e-9, err_msg=name)
+
+
+def test_the_linear_baseline_follows_a_drift():
+    x = np.random.default_rng(0).normal(size=(1500, 1))
+    y = x[:, 0] * np.cos(np.arange(1500) / 200)
+    rbf = RBF(Kernel("gaussian", np.ones(1), 1), 0.1, 50)
+    rbf.learn(x[:500], y[:500])
+    assert np.std(baselines(rbf, x, y, 500)["online_linear"] - y[500:]) < y.std() / 3

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy.interpolate import RBFInterpolator
+from sklearn.gaussian_process.kernels import Matern
+
+from tillwise.errors import NonFiniteError
+from tillwise.models.listing_sales.kernels import SHAPES, Kernel
+from tillwise.models.listing_sales.rbf import RBF
+
+SCALES = np.array([0.7, 0.2, 0.4])
+
+
+def stream(count, seed=0):
+    """Two numbers and a category, drawn from few enough listings that rows repeat."""
+    rng = np.random.default_rng(seed)
+    listings = np.column_stack([rng.normal(size=(150, 2)), rng.integers(4, size=150)])
+    x = listings[rng.integers(150, size=count)]
+    return x, 3 + np.sin(2 * x[:, 0]) + 0.3 * x[:, 2] + rng.normal(0, 0.2, count)
+
+
+def fresh_solve(rbf, x, y, at):
+    x, y = x[-rbf.capacity :], y[-rbf.capacity :]
+    likeness = rbf.kernel(at, x)
+    weights = np.linalg.solve(rbf.kernel(x, x) + rbf.ridge * np.eye(len(y)), likeness.T).T
+    return y.mean() + weights @ (y - y.mean()), 1 + rbf.ridge - (weights * likeness).sum(axis=1)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "inverse_multiquadric"])
+def test_matches_scipy_on_one_hot_categories(name):
+    x, y = stream(100)
+    rbf = RBF(Kernel(name, SCALES, 2), 0.05, 80)
+    rbf.learn(x, y)
+    points = np.column_stack([x[:, :2] * SCALES[:2], np.eye(4)[x[:, 2].astype(int)] * SCALES[2] / 2**0.5])
+    mean = y[20:].mean()
+    scipy = RBFInterpolator(points[20:], y[20:] - mean, kernel=name, epsilon=1, smoothing=0.05, degree=-1)
+    np.testing.assert_allclose(rbf.predict_mean(x), mean + scipy(points), atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "nu"), [("matern12", 0.5), ("matern32", 1.5), ("matern52", 2.5)])
+def test_matern_kernels_match_scikit_learn(name, nu):
+    x, _ = stream(30)
+    np.testing.assert_allclose(Kernel(name, SCALES, 3)(x, x), Matern((2 * nu) ** 0.5 / SCALES, nu=nu)(x))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_any_mix_of_blocks_and_single_rows_equals_fresh_solves(seed):
+    rng = np.random.default_rng(seed)
+    capacity = [10, 63, 131, 275, 5000][seed % 5]
+    rbf = RBF(Kernel(rng.choice(list(SHAPES)), SCALES, 2), 10 ** rng.uniform(-3, 0), capacity)
+    sizes = rng.permutation([0, 1, 1, 7, 49, 50, rng.integers(51, 300), 530])
+    x, y = stream(sizes.sum(), seed)
+    for stop, size in zip(sizes.cumsum(), sizes, strict=True):
+        start = stop - size
+        if size == 1:
+            predicted = np.array([rbf.learn_one(x[start], y[start])]).T
+        else:
+            predicted = np.array(rbf.learn(x[start:stop], y[start:stop]))
+        for row in {start, stop - 1, *rng.integers(start, stop + 1, 4)} & set(range(max(start, 1), stop)):
+            expected = np.ravel(fresh_solve(rbf, x[:row], y[:row], x[[row]]))
+            np.testing.assert_allclose(predicted[:, row - start], expected, atol=1e-8)
+    mean, variance = fresh_solve(rbf, x, y, x[:600])
+    np.testing.assert_allclose(rbf.predict(x[:600]), (mean, variance), atol=1e-8)
+    assert rbf.predict_one(x[0]) == pytest.approx(mean[0], abs=1e-8)
+
+
+def test_100_000_updates_neither_drift_nor_grow():
+    x, y = stream(100_000)
+    rbf = RBF(Kernel("gaussian", SCALES, 2), 1e-4, 100)
+    held = []
+    for row in range(len(y)):
+        rbf.learn_one(x[row], y[row])
+        if row in (1000, len(y) - 1):
+            held.append(sum(part.nbytes for part in vars(rbf).values() if isinstance(part, np.ndarray)))
+    np.testing.assert_allclose(rbf.predict(x[:200]), fresh_solve(rbf, x, y, x[:200]), atol=1e-6, rtol=0)
+    assert held[0] == held[1]
+
+
+def test_a_singular_matrix_is_a_named_error():
+    with pytest.raises(NonFiniteError, match="singular"):
+        RBF(Kernel("gaussian", SCALES, 2), 0.0, 50).learn(np.zeros((5, 3)), np.ones(5))

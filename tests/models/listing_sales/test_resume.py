@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tillwise.errors import InputError
+from tillwise.models.contract import Context
+from tillwise.models.listing_sales.recipe import RECIPE
+from tillwise.models.listing_sales.settings import ListingSettings
+
+OUTPUTS = ["prediction", "lower", "upper"]
+
+
+@pytest.mark.parametrize("first_given", [0, 250, 400], ids=["everything", "overlap", "only new"])
+@pytest.mark.parametrize("dropped", [[], ["observed_at"], ["observed_at", "listing_id"]])
+def test_resuming_equals_one_unbroken_run(listings, train, first_given, dropped):
+    rows = listings.drop(columns=dropped)
+    attributes = listings.columns.drop(["observed_at", "listing_id"])
+    rows.loc[[300, 450, 451], attributes] = rows.loc[[7, 7, 7], attributes].to_numpy()
+    unbroken = train(rows, warmup=100, window=150)[1].final
+    champion = train(rows[:400], warmup=100, window=150)[1].final
+    resumed = train(rows[first_given:], champion, resume="champion")[1].final
+    np.testing.assert_array_equal(resumed.ledger.prints, unbroken.ledger.prints)
+    tables = {"listings": rows}
+    pd.testing.assert_frame_equal(
+        resumed.predict("sales", tables), unbroken.predict("sales", tables), rtol=1e-9
+    )
+
+
+@pytest.mark.parametrize("mode", ["window", "incremental"])
+def test_the_new_rows_are_the_test_rows(listings, train, mode):
+    unbroken = RECIPE.evaluate(*train(listings, warmup=100, mode=mode), Context())
+    champion = train(listings[:400], warmup=100, mode=mode)[1].final
+    resumed = RECIPE.evaluate(*train(listings, champion, resume="champion"), Context())
+    assert resumed.predictions["row"].tolist() == list(range(401, 601))
+    np.testing.assert_allclose(resumed.predictions[OUTPUTS], unbroken.predictions[OUTPUTS][-200:], 1e-9)
+    assert resumed.metrics["rmsle"] < resumed.baselines["running_mean"]["rmsle"]
+
+
+def test_a_reordered_export_without_ids_is_still_recognised(listings, train):
+    rows = listings.drop(columns=["observed_at", "listing_id"])
+    champion = train(rows[:400])[1].final
+    shuffled = rows.sample(frac=1, random_state=0)
+    np.testing.assert_array_equal(champion.ledger.is_new(shuffled), shuffled.index >= 400)
+
+
+def test_what_cannot_be_resumed_is_explained(listings, train):
+    champion = train(listings[:400], window=150)[1].final
+    with pytest.raises(InputError, match="no champion"):
+        train(listings, resume="champion")
+    with pytest.raises(InputError, match="already learned all 300 rows"):
+        train(listings[50:350], champion, resume="champion")
+    with pytest.raises(InputError, match="no column 'price'"):
+        train(listings.drop(columns="price"), champion, resume="champion")
+    with pytest.raises(InputError, match="window=150, so it cannot use window=200"):
+        train(listings, champion, resume="champion", window=200)
+
+
+def test_resuming_sweeps_nothing():
+    assert ListingSettings().search_space().keys() == {"kernel", "width_factor", "ridge_factor", "window"}
+    assert ListingSettings(resume="champion").search_space() == {}
