@@ -1,0 +1,1 @@
+kind: entity_tagger
