@@ -44,7 +44,7 @@ def describe(fault: Fault, raw: Raw, position: int) -> str:
 
 
 def find_repeats(raw: Raw, key: Mapping[int, Parsed]) -> list[str]:
-    """The problem, if two rows agree on the columns at these positions. Rows with a blank there are let be."""
+    """The problem, if two rows agree on the columns at these positions and have no blank there."""
     codes, span = np.zeros(len(raw), np.int64), 1
     for parsed in key.values():
         if isinstance(parsed.values, np.ndarray):

@@ -20,12 +20,14 @@ from tillwise.data.raw import Raw, join_files
 from tillwise.data.schema import Table
 from tillwise.data.sources import is_database, split_sheet
 from tillwise.data.storage import File, find_files
+from tillwise.errors import InputError
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 _JSON = (".jsonl", ".ndjson", ".json")
 _PARQUET = (".parquet", ".pq")
 _WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (*_DELIMITED, *_JSON, *_PARQUET, *_WORKBOOK)
+_NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11", b"\x1f\x8b", b"%PDF", b"\x89PNG")  # xlsx, xls, gzip and so on
 _TOTAL = r"^\s*((grand )?totals?|sum|summe|gesamt|合计|总计|汇总|總計|合計)\s*[:：]?\s*$"
 
 
@@ -55,24 +57,31 @@ def _read_file(
     file: File, table: Table, expected: Collection[str], options: ReadOptions, several: bool, rows_before: int
 ) -> Raw:
     data, suffix = file.read(), file.suffix
-    if suffix in _PARQUET or data.startswith(b"PAR1"):
+    if suffix in _PARQUET or data[:4] == b"PAR1":
         return _without_empty_rows(read_parquet(data, file.place))
     if suffix in _WORKBOOK:
         return _without_totals(
-            _without_empty_rows(read_workbook(data, file.place, options.sheet, table.name, expected))
+            _without_empty_rows(read_workbook(bytes(data), file.place, options.sheet, table.name, expected))
         )
 
+    if bytes(data[:4]).startswith(_NOT_TEXT):
+        raise InputError(
+            f"{file.place} is not a text file. Give it the ending of its real format, such as .xlsx or "
+            ".csv.gz, or export the table as CSV."
+        )
     data, notes = decode(data, file.place, options.encoding)
     if suffix in _JSON:
-        raw = _without_empty_rows(read_json_lines(data, file.place))
+        raw = _without_empty_rows(read_json_lines(bytes(data), file.place))
     elif table.layout == "rows" or suffix == ".csv":
         raw = _without_totals(
             _without_empty_rows(read_delimited(data, file.place, options.separator, expected))
         )
     elif table.layout == "conll":
-        raw = read_conll(data, file.place, first_sentence=rows_before)  # past every earlier sentence
+        raw = read_conll(bytes(data), file.place, first_sentence=rows_before)  # past every earlier sentence
     else:
-        raw = read_words(data, file.place, PurePosixPath(file.path).name.split(".")[0] if several else None)
+        raw = read_words(
+            bytes(data), file.place, PurePosixPath(file.path).name.split(".")[0] if several else None
+        )
     return raw.noting(notes)
 
 

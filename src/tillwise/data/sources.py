@@ -12,9 +12,9 @@ from pathlib import Path
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+_]+)://", re.IGNORECASE)
 # People paste passwords unescaped, so one may hold @, # or /. It ends at the URL's last @; a query's own
 # @ comes after a space. The look-ahead keeps host:port from being taken for user:password.
-_PASSWORD = re.compile(r"(^\s*[\w+]+://[^:/#\s]*:)(?!\d+/[^@#?]*[#?])(\S*(?=@)|[^@]*(?=@))")
+_PASSWORD = re.compile(r"(^\s*[\w+]+://[^:/#\s]*:)(?!\d+/[^@#?]*[#?]|\d+#\S+\s)(\S*(?=@)|[^@]*(?=@))")
 _SECRET_OPTION = re.compile(
-    r"([?&;][\w-]*(?:password|passwd|pwd|secret|token|key|signature|odbc_connect)[\w-]*=)([^&#]+)",
+    r"([?&;][\w-]*(?:password|passwd|pwd|secret|token|api_?key|access_?key|signature|odbc_connect)[\w-]*=)([^&#]+)",
     re.IGNORECASE,
 )
 _SHEET = re.compile(r"(.*?\.(?:xlsx|xlsm|xlsb|xls|ods))#(.+)", re.IGNORECASE)

@@ -25,6 +25,7 @@ from tillwise.errors import InputError, suggest
 
 _PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip", ".zst": "zstd"}
 _UNPACK_AT_ONCE = 2**28
+_MAP_FROM = 2**20
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,18 @@ class File:
             with self.store.open(self.path) as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
 
-    def read(self) -> bytes:
+    def read(self) -> memoryview:
+        """The bytes, unpacked."""
         packing = _PACKED.get(PurePosixPath(self.path.lower()).suffix)
         with reaching(self.place):
+            if not (packing or scheme(self.place) == "s3") and self.store.size(self.path) > _MAP_FROM:
+                return memoryview(pa.memory_map(self.path).read_buffer()).cast("B")
             data = self.store.cat_file(self.path)
-        if not packing:
-            return data
+        return memoryview(self._unpack(data, packing) if packing else data)
+
+    def _unpack(self, data: bytes, packing: str) -> bytes:
         try:
-            with self._unpacked(data, packing) as stream:
+            with self._open_packed(data, packing) as stream:
                 start = stream.read(_UNPACK_AT_ONCE)
                 size = len(start)
                 # A small file may unpack to any size, so measure a large one before holding it.
@@ -63,14 +68,14 @@ class File:
             limits.check_bytes(self.place, size)
             if size == len(start):
                 return start
-            with self._unpacked(data, packing) as stream:
+            with self._open_packed(data, packing) as stream:
                 return stream.read(size)
         except (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(
                 f"{self.place} cannot be unpacked ({error}). It may be cut short: copy or export it again."
             ) from None
 
-    def _unpacked(self, data: bytes, packing: str) -> IO[bytes]:
+    def _open_packed(self, data: bytes, packing: str) -> IO[bytes]:
         if packing == "zstd":
             return pa.CompressedInputStream(pa.BufferReader(data), packing)
         if packing != "zip":
@@ -133,7 +138,7 @@ def find_files(address: str) -> list[File]:
             if facts["type"] != "directory" and not _is_hidden(name[len(root) :]) and not name.endswith("/")
         }
         if not sizes:
-            near = store.ls(root, detail=False) if store.isdir(root) or scheme(address) == "s3" else []
+            near = store.ls(root, detail=False) if store.isdir(root) else []
             hint = suggest(PurePosixPath(path).name, [PurePosixPath(name).name for name in near])
             raise InputError(
                 f"There is no file at {address}. {hint if hint[0] == 'D' else 'Check the path.'}"

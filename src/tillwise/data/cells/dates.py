@@ -71,7 +71,20 @@ def _read_dates(spellings: pa.Array, style: Style) -> Parsed:
         f"could be {' or '.join(ORDERS[order] for order in readings)}, and no other date shows which",
         f"Set {' or '.join(f'date_order={order}' for order in readings)}.",
     )
+    parsed.blame(
+        _half_converted(days, next(iter(readings.values())))[codes],
+        "may have its day and month swapped: a spreadsheet has converted only the dates up to the 12th",
+        "Read the original export, or import it into the spreadsheet with the right date order.",
+    )
     return parsed
+
+
+def _half_converted(days: pa.Array, read: np.ndarray) -> np.ndarray:
+    """The year-first days, if they are just those that the other order would have accepted."""
+    year_first, dated = matches(days, r"\d{4}-\d\d-\d\d"), ~np.isnat(read)
+    early = read - read.astype("M8[M]") < np.timedelta64(12, "D")
+    telling = min(np.sum(dated & early), np.sum(dated & ~early)) >= 3
+    return year_first & (telling and np.array_equal(year_first[dated], early[dated]))
 
 
 def _best_readings(days: pa.Array, only: str | None = None) -> dict[str, np.ndarray]:

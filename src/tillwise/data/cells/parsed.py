@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tillwise.data.cells.stored import TEXT, Cells, distinct, to_mask
+from tillwise.data.cells.stored import TEXT, TIME, Cells, distinct, to_mask
 
 DASHES = ["-", "--", "---", "–", "—", "——", "－", "−"]
 _NO_VALUE = pa.array(
     ["", *DASHES, "/", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "<na>", r"\n"], TEXT
 )
-PROBE_ROWS = 200
+_PIECE_ROWS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,13 @@ def matches(text: Cells, pattern: str) -> np.ndarray:
 
 def cast_if_plain(text: Cells, kind: pa.DataType) -> np.ndarray | None:
     """The fast way to read a column that a program wrote, or None where any cell is spelled otherwise."""
-    try:
-        if len(text) > PROBE_ROWS:
-            text[:PROBE_ROWS].cast(kind)  # Arrow is slow to fail on a whole column
-        return text.cast(kind).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
+    stored = kind if kind == TIME else pa.float64()
+    values = np.empty(len(text), "M8[us]" if kind == TIME else np.float64)
+    # Piece by piece, which stays in the cache, and because Arrow is slow to fail on a whole column.
+    for start in range(0, len(text), _PIECE_ROWS):
+        try:
+            piece = text[start : start + _PIECE_ROWS].cast(kind).cast(stored)
+        except pa.ArrowInvalid:
+            return None
+        values[start : start + _PIECE_ROWS] = piece.to_numpy(zero_copy_only=False)
+    return values

@@ -6,10 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tillwise.data.cells.parsed import DASHES, Parsed, blank_where, by_spelling, matches, simplify
+from tillwise.data.cells.parsed import (
+    DASHES,
+    Parsed,
+    blank_where,
+    by_spelling,
+    cast_if_plain,
+    matches,
+    simplify,
+)
 from tillwise.data.cells.stored import TEXT, Cells, as_text, is_number, to_mask
 
-# A spreadsheet would run a cell that starts so. Our CSV files put an apostrophe first, and reading removes it.
+# A spreadsheet would run a cell that starts so. Writing puts an apostrophe first, and reading removes it.
 FORMULA_START = r"'*[=+\-@\t\r]"
 YES = pa.array(["1", "1.0", "true", "t", "yes", "y", "是", "ja", "wahr", "oui", "vrai", "sí", "sim"], TEXT)
 NO = pa.array(["0", "0.0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "faux", "não"], TEXT)
@@ -20,9 +28,21 @@ _NO_TEXT = [*_NO_ID, "N/A", "n/a", "NULL", "null", "NaN"]
 
 def parse_ids(cells: Cells) -> Parsed:
     text = as_text(cells)
-    if pc.all(pc.ascii_is_alnum(text), min_count=0).as_py():
+    if not pa.types.is_floating(cells.type) and all(map(_needs_no_care, getattr(text, "chunks", [text]))):
         return Parsed(text)
     return by_spelling(text, _read_ids)
+
+
+def _needs_no_care(ids: pa.Array) -> bool:
+    """Whether `_read_ids` would change nothing. Scanning the bytes is ten times faster than asking it."""
+    codes = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
+    if not len(codes) or codes.min() < ord("-") or codes.max() > ord("~"):
+        return False
+    if ((codes == ord(".")) | (codes == ord("\\"))).any():
+        return False
+    ends = np.frombuffer(ids.buffers()[1], np.int64, len(ids) + 1, 8 * ids.offset)
+    starts = ends[:-1][ends[1:] > ends[:-1]]
+    return len(starts) == len(ids) - ids.null_count and not (codes[starts] == ord("-")).any()
 
 
 def _read_ids(spellings: pa.Array) -> Parsed:
@@ -64,7 +84,9 @@ def parse_flags(cells: Cells) -> Parsed:
     if is_number(cells) or cells.type == pa.bool_():
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return _flags(values, ~np.isnan(values))
-    return by_spelling(as_text(cells), _read_flags)
+    text = as_text(cells)
+    plain = cast_if_plain(text, pa.bool_())
+    return by_spelling(text, _read_flags) if plain is None else Parsed(plain)
 
 
 def _read_flags(spellings: pa.Array) -> Parsed:

@@ -25,20 +25,22 @@ _BATCH_ROWS = 50_000
 _QUOTE_FIX = 'Close the quote, or write a quote inside a cell as "".'
 
 
-def read_delimited(data: bytes, place: str, separator_name: str, expected: Collection[str]) -> Raw:
-    if not data or data.isspace():
+def read_delimited(data: memoryview, place: str, separator_name: str, expected: Collection[str]) -> Raw:
+    start = _first_rows(data)
+    if not start.strip():
         return Raw.of(place, [], [])
-    separator = _SEPARATORS.get(separator_name) or _sniff(data, place)
+    separator = _SEPARATORS.get(separator_name) or _sniff(start, place)
     top = list(islice(_rows(data, separator, place), HEADER_SEARCH_ROWS))
     limits.check_shape(place, 1, max(map(len, top)))
     above = find_header(top, expected)
     headers = top[above]
-    if len(data) > limits.MAX_ROWS:
-        limits.check_shape(place, data.count(b"\n") - above - 1, len(headers))
+    if len(data) > min(limits.MAX_ROWS * len(headers), limits.MAX_CELLS):  # a cell takes a byte at least
+        limits.check_shape(place, _count(data, "\n") - above - 1, len(headers))
 
-    quoted = b'"' in data
+    quotes = _count(data, '"')
+    quoted = quotes > 0
     columns = None
-    if not quoted or (data.count(b'"') % 2 == 0 and f'{separator} "'.encode() not in data):
+    if quotes % 2 == 0 and f'{separator} "'.encode() not in start:
         columns = _read_regular(data, separator, above + 1, len(headers), quoted)
     if columns is None:
         columns = _read_irregular(data, separator, above + 1, headers, place)
@@ -50,10 +52,22 @@ def read_delimited(data: bytes, place: str, separator_name: str, expected: Colle
     )
 
 
-def _sniff(data: bytes, place: str) -> str:
+def _first_rows(data: memoryview) -> bytes:
+    """The start of a file, cut at a line end that is outside quotes."""
+    codes = np.frombuffer(data[:_SNIFF_BYTES], np.uint8)
+    ends = np.flatnonzero(np.isin(codes, list(b"\r\n")) & (np.cumsum(codes == ord('"')) % 2 == 0))
+    whole = len(data) <= _SNIFF_BYTES or not len(ends)
+    return (codes if whole else codes[: ends[-1]]).tobytes()
+
+
+def _count(data: memoryview, mark: str) -> int:
+    codes = np.frombuffer(data, np.uint8)
+    return sum(np.count_nonzero(codes[at : at + 2**18] == ord(mark)) for at in range(0, len(codes), 2**18))
+
+
+def _sniff(start: bytes, place: str) -> str:
     import duckdb  # slow to import, and only CSV needs it
 
-    start = data if len(data) <= _SNIFF_BYTES else data[:_SNIFF_BYTES].rpartition(b"\n")[0]
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         sample = Path(folder, "sample.csv")
         sample.write_bytes(b"\n".join(start.splitlines()))
@@ -67,8 +81,8 @@ def _sniff(data: bytes, place: str) -> str:
             ) from None
 
 
-def _rows(data: bytes, separator: str, place: str) -> Iterator[list[str]]:
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+def _rows(data: memoryview, separator: str, place: str) -> Iterator[list[str]]:
+    text = io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
     count = 0
     try:
         for row in csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True):
@@ -76,11 +90,13 @@ def _rows(data: bytes, separator: str, place: str) -> Iterator[list[str]]:
             yield row
     except csv.Error as error:
         raise InputError(
-            f"{place}, row {count + 1}: a quote is misplaced, or the file is cut short ({error}). {_QUOTE_FIX}"
+            f"{place}, row {count + 1}: a quote is stray, or the file is cut short ({error}). {_QUOTE_FIX}"
         ) from None
 
 
-def _read_regular(data: bytes, separator: str, skip: int, width: int, quoted: bool) -> list[Cells] | None:
+def _read_regular(
+    data: memoryview, separator: str, skip: int, width: int, quoted: bool
+) -> list[Cells] | None:
     """The columns, if every row is as wide as the header."""
     names = list(map(str, range(width)))
     try:
@@ -102,7 +118,9 @@ def _read_regular(data: bytes, separator: str, skip: int, width: int, quoted: bo
         return None
 
 
-def _read_irregular(data: bytes, separator: str, skip: int, headers: list[str], place: str) -> list[Cells]:
+def _read_irregular(
+    data: memoryview, separator: str, skip: int, headers: list[str], place: str
+) -> list[Cells]:
     """Row by row, which forgives spaces before quotes and spare separators, and can name a broken row."""
     width = len(headers)
     named = max((position + 1 for position, header in enumerate(headers) if header.strip()), default=0)

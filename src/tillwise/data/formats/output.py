@@ -24,7 +24,7 @@ def to_parquet(frame: pd.DataFrame, place: str) -> bytes:
 
 def to_csv(frame: pd.DataFrame, place: str, separator: str = ",") -> bytes:
     headers = _defuse(pa.array(map(str, frame.columns), TEXT)).to_pylist()
-    columns = [_defuse(cells) if cells.type == TEXT else cells for cells in _columns(frame)]
+    columns = [_defuse(cells) if cells.type == TEXT else _whole(cells) for cells in _columns(frame)]
     file = io.BytesIO()
     pyarrow.csv.write_csv(pa.table(columns, headers), file, pyarrow.csv.WriteOptions(delimiter=separator))
     data = file.getvalue()
@@ -36,7 +36,7 @@ def to_excel(frame: pd.DataFrame, place: str) -> bytes:
 
     if len(frame) > EXCEL_ROWS:
         raise InputError(
-            f"{place}: a sheet holds {EXCEL_ROWS:,} rows, and there are {len(frame):,}. Write .csv or .parquet."
+            f"{place}: a sheet holds {EXCEL_ROWS:,} rows, not {len(frame):,}. Write .csv or .parquet."
         )
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
@@ -52,7 +52,7 @@ def to_excel(frame: pd.DataFrame, place: str) -> bytes:
         for position, (header, cells) in enumerate(zip(map(str, frame.columns), columns, strict=True)):
             if cells.type == TEXT and (pc.max(pc.utf8_length(cells)).as_py() or 0) > EXCEL_LETTERS:
                 raise InputError(
-                    f"{place}: column '{header}' has more text in a cell than Excel can hold. Write .csv or .parquet."
+                    f"{place}: column '{header}' has text too long for Excel. Write .csv or .parquet."
                 )
             sheet.set_column(position, position, max(len(header) + 2, 20), styles.get(cells.type))
             sheet.write_string(0, position, header, bold)
@@ -92,6 +92,14 @@ def _columns(frame: pd.DataFrame) -> list[Cells]:
                     break
         columns.append(as_text(cells) if pa.types.is_struct(cells.type) else cells)
     return columns
+
+
+def _whole(cells: Cells) -> Cells:
+    """Whole numbers as integers, or Arrow would write a barcode with an exponent."""
+    try:
+        return cells.cast(pa.int64()) if pa.types.is_floating(cells.type) else cells
+    except pa.ArrowInvalid:
+        return cells
 
 
 def _defuse(text: Cells) -> Cells:

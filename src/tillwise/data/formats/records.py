@@ -14,7 +14,7 @@ from tillwise.errors import InputError
 _BATCH_ROWS = 50_000
 
 
-def read_parquet(data: bytes, place: str) -> Raw:
+def read_parquet(data: memoryview, place: str) -> Raw:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         limits.check_shape(place, file.metadata.num_rows, len(file.schema_arrow))

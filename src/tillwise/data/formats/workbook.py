@@ -22,7 +22,9 @@ def read_workbook(data: bytes, place: str, sheet: str | None, table: str, expect
         _check_size(data, place)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheet = _named_sheet(book, sheet, place) if sheet else _only_sheet(book, table, place)
-        grid = book.get_sheet_by_name(sheet).to_python(False, preserve_errors=True, empty_as_none=True)
+        grid = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+            False, preserve_errors=True, empty_as_none=True
+        )
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{place} cannot be opened as a workbook ({error}). It may be cut short, locked with a password "
@@ -79,7 +81,7 @@ def _only_sheet(book: CalamineWorkbook, table: str, place: str) -> str:
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     names = [name for name in names if header_key(name) == header_key(table)] or names
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name).start is not None]
+        names = [name for name in names if book.get_sheet_by_name(name, load_merged_cells=False).start]
     if len(names) > 1:
         raise InputError(
             f"{place} has several sheets: {', '.join(names)}. Choose one, as in {place}#{names[0]}, "

@@ -71,5 +71,5 @@ def connect(source: str, may_create: bool = False) -> Iterator[sa.Connection]:
         if url.password:
             reason = reason.replace(url.password, "***")
         raise InputError(
-            f"{redact(source)}: the database answered: {reason}. Check the address, the login and what follows #."
+            f"{redact(source)} failed: {reason}. Check the address, the login and what follows #."
         ) from None

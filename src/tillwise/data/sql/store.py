@@ -33,7 +33,7 @@ def check_table(destination: str) -> None:
 
 
 def store_table(frame: pd.DataFrame, destination: str) -> None:
-    """Create the table, or replace the rows of one that an earlier call made, keeping its views and grants."""
+    """Create the table, or replace the rows of one that we made before, which keeps its views and grants."""
     schema, name = _target(destination)
     for label in (name, *frame.columns):
         if len(label.encode()) > _LONGEST_NAME:
@@ -62,8 +62,8 @@ def _target(destination: str) -> tuple[str | None, str]:
     backend = database_url(destination).get_backend_name()
     if backend not in ("postgresql", "sqlite"):
         raise InputError(
-            f"{redact(destination)}: tables are written only to PostgreSQL and SQLite, where a failure leaves "
-            "nothing behind. Write a .parquet or .csv file, and load that."
+            f"{redact(destination)}: tables are written only to PostgreSQL and SQLite, where a failure "
+            "leaves nothing behind. Write a .parquet or .csv file, and load that."
         )
     if not (name := table_name(split_query(destination)[1])):
         raise InputError(f"{redact(destination)} names no table. End it with #table or #schema.table.")
