@@ -21,7 +21,7 @@ from tillwise.report.markdown import literal
 from tillwise.settings import Options, Search
 
 INPUT = "input_"
-DATA_SECTION = "Data"
+DATA_SECTION = "Run Parameters"  # the only section that Airflow shows open
 
 
 def field(title: str, help_text: str, kinds: Sequence[str], section: str, **schema: Any) -> Param:
@@ -45,7 +45,9 @@ def data_fields(tables: Iterable[Table], configured: Mapping[str, str]) -> dict[
         title = f"{table.name} (optional)" if table.optional else table.name
         fields[INPUT + table.name] = field(title, help_text, ["string"], DATA_SECTION)
     help_text = "Where your headers differ, one to a line: TABLE.NAME=YOUR HEADER."
-    return fields | {"columns": field("columns", help_text, ["array"], DATA_SECTION)}
+    return fields | {
+        "columns": field("columns", help_text, ["array"], DATA_SECTION, items={"type": "string"})
+    }
 
 
 def setting_fields(group: type[Options], section: str, configured: Mapping[str, Any]) -> dict[str, Param]:
@@ -66,7 +68,8 @@ def _setting(name: str, info: FieldInfo, section: str, configured: Mapping[str, 
     if not others and first.get("type") == "boolean":
         return switch(name, help_text, section)
     if not others and "enum" in first:
-        return field(name, help_text, [first["type"]], section, enum=[*first["enum"], None])
+        choices = {"enum": [*first["enum"], None], "values_display": {"null": "(empty)"}}
+        return field(name, help_text, [first["type"]], section, **choices)
     if not others and first.get("type") in ("integer", "number"):
         return field(name, help_text, [first["type"]], section)
     return field(name, help_text, ["string", "number", "array", "object"], section)

@@ -51,9 +51,11 @@ def embedded_stack(airflow_port: int, mlflow_port: int) -> Iterator[Stack]:
         if not migrated.exists():
             processes.finish("airflow-migrate")
             migrated.touch()
+        scheduler = _command("tillwise.orchestration.preloaded scheduler --skip-serve-logs")
+        processes.start("airflow-scheduler", scheduler, environment)
         # Not `airflow standalone`, whose log servers listen on every interface.
-        for name in ("api-server", "scheduler --skip-serve-logs", "dag-processor"):
-            processes.start(f"airflow-{name.split()[0]}", _command(f"airflow {name}"), environment)
+        for name in ("api-server", "dag-processor"):
+            processes.start(f"airflow-{name}", _command(f"airflow {name}"), environment)
         processes.wait_until(lambda: answers(f"{mlflow_url}/health"), "MLflow", START_SECONDS)
         processes.wait_until(lambda: answers(f"{airflow.url}/api/v2/version"), "Airflow", START_SECONDS)
         wanted = {f"{model}_train" for model in model_names()}

@@ -1,5 +1,6 @@
 """Scores a user's tables with a registered version, and writes the answer whole or not at all."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from tillwise.data.options import ReadOptions
 from tillwise.data.parts import Parts
 from tillwise.data.read import read_table
 from tillwise.data.schema import Table
-from tillwise.data.sources import redact
+from tillwise.data.sources import redact, split_sheet
 from tillwise.data.write import check_destination, write_table
 from tillwise.errors import InputError
 from tillwise.models.contract import Context, Tables
@@ -91,7 +92,8 @@ def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Score
 
 def check_out(request: ScoreRequest) -> None:
     assert request.out
-    if request.out in request.given.inputs.values():
+    places = [os.path.realpath(split_sheet(s)[0]) for s in (request.out, *request.given.inputs.values())]
+    if places[0] in places[1:]:
         raise InputError(f"{redact(request.out)} is also an input. Write the scores somewhere else.")
     check_destination(request.out)
 

@@ -81,7 +81,7 @@ def _upgrade(database: Path, old_version: str) -> None:
         with closing(sqlite3.connect(database)) as connection:
             connection.execute("VACUUM INTO ?", [str(kept)])
     command = [sys.executable, "-m", "mlflow", "db", "upgrade", f"sqlite:///{database}"]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def _relocate(database: Path, old: str, new: str) -> None:

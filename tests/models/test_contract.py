@@ -1,0 +1,191 @@
+"""What every kind of model must do, whatever its maths."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.services import free_ports
+from tests.support import as_options, cli, quick
+from tillwise import workspace
+from tillwise.data.read import read_frame
+from tillwise.data.sample.shop import Shop
+from tillwise.models.contract import Context
+from tillwise.models.examples import difference, load_example
+from tillwise.models.kinds import kinds, recipe_of, spec_of
+from tillwise.models.stored import StoredModel
+from tillwise.orchestration.api import answers, direct_session
+from tillwise.orchestration.processes import Processes
+from tillwise.pipeline.config import training_groups
+from tillwise.pipeline.options import WatchOptions
+from tillwise.tracking.serving import nest
+
+SCALE = 0.2
+
+
+@dataclass
+class Fitted:
+    kind: str
+    home: Path
+    bundle: Path
+    in_memory: StoredModel  # fitted apart from the bundle, and never stored
+    registered: str
+
+    @property
+    def tasks(self):
+        return self.in_memory.spec.tasks
+
+    def example(self, task):
+        return load_example(self.bundle / "model", task)[0]
+
+    def awkward(self, task):
+        """The example, with ids that training never saw and with blanks wherever they are allowed."""
+        tables = {name: rows.copy() for name, rows in self.example(task).items()}
+        first = self.in_memory.reading(task, task.tables[0].name)["table"]
+        rows = tables[first.name]
+        for column in [column for column in first.columns if column.name in rows]:
+            if column.kind == "id" and rows[column.name].notna().any():
+                known = rows[column.name].dropna().iloc[-1]
+                for frame in [frame for frame in tables.values() if column.name in frame]:
+                    frame[column.name] = frame[column.name].replace(known, "never seen")
+            if column.blanks:
+                rows[column.name] = rows[column.name].mask(np.arange(len(rows)) == 1)
+        return tables
+
+
+@pytest.fixture(scope="module", params=[pytest.param(k, marks=pytest.mark.xdist_group(k)) for k in kinds()])
+def fitted(request, tmp_path_factory):
+    kind, folder = request.param, tmp_path_factory.mktemp(request.param)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILLWISE_HOME", str(folder / "home"))
+        cli("fit", kind, *as_options(quick(kind) | {"sample_scale": SCALE}), "--out", folder / "bundle")
+        registered = cli("register", folder / "bundle")
+    manifest = StoredModel.load(folder / "bundle" / "model").manifest
+    return Fitted(
+        kind, folder / "home", folder / "bundle", StoredModel(manifest, fit_directly(kind)), registered
+    )
+
+
+def fit_directly(kind):
+    spec, recipe = spec_of(kind), recipe_of(kind)
+    settings = spec.settings(**quick(kind))
+    sample = recipe.sample(Shop(scale=SCALE))
+    tables = {t.name: read_frame(sample[t.name], "", t).frame for t in spec.tables if t.name in sample}
+    features = recipe.features(tables, settings)
+    return recipe.refit(features, settings, recipe.fit(features, settings, Context()), Context())
+
+
+def test_it_passes_the_gate_on_the_sample_shop(fitted):
+    assert "Version 1 is the champion." in fitted.registered
+    assert "Synthetic data" in (fitted.bundle / "report.html").read_text()
+
+
+def test_baselines_share_the_objectives(fitted):
+    scores = json.loads((fitted.bundle / "metrics.json").read_text())
+    for objective in spec_of(fitted.kind).objectives:
+        assert (
+            objective.lead(
+                scores["model"][objective.metric], scores[objective.trivial_baseline][objective.metric]
+            )
+            > 0
+        )
+    assert all(re.fullmatch(r"[a-z0-9_]+", name) for metrics in scores.values() for name in metrics)
+    assert len(pd.read_parquet(fitted.bundle / "predictions.parquet"))
+
+
+def test_nothing_is_pickled(fitted):
+    endings = {path.suffix for path in fitted.bundle.rglob("*") if path.is_file()}
+    assert endings <= {".json", ".parquet", ".npz", ".html"}
+
+
+def test_the_same_seed_and_a_round_trip_change_no_answer(fitted):
+    stored = StoredModel.load(fitted.bundle / "model")
+    for task in fitted.tasks:
+        tables = fitted.awkward(task)
+        answer = stored.score(tables)
+        assert len(answer)
+        assert {column.name for column in task.outputs if not column.optional} <= set(answer)
+        assert difference(answer, fitted.in_memory.score(tables), 1e-9) is None
+
+
+def test_chunks_change_no_answer(fitted):
+    for task in fitted.tasks:
+        tables = fitted.awkward(task)
+        rows = len(tables[task.tables[0].name])
+        whole, cut = (fitted.in_memory.score(tables, chunk_rows=size) for size in (rows, max(1, rows // 3)))
+        assert difference(cut, whole, 1e-4) is None
+
+
+def test_no_rows_give_no_rows(fitted):
+    for task in fitted.tasks:
+        tables, first = fitted.example(task), task.tables[0].name
+        answer = fitted.in_memory.score(tables | {first: tables[first][:0]})
+        assert answer.empty
+        assert {column.name for column in task.outputs if not column.optional} <= set(answer)
+
+
+def test_a_fresh_process_serves_the_same_answers_over_http(fitted, tmp_path, monkeypatch):
+    (port,) = free_ports(1)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{fitted.home}/mlflow/mlflow.db")
+    monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    serve = (
+        f"mlflow models serve -m models:/{fitted.kind}@champion --env-manager local -h 127.0.0.1 -p {port}"
+    )
+    url = f"http://127.0.0.1:{port}"
+    with Processes(tmp_path) as processes:
+        processes.start("serve", serve.split(), os.environ)
+        processes.wait_until(lambda: answers(f"{url}/ping"), "the model server", 240)
+
+        def post(body):
+            return direct_session().post(f"{url}/invocations", json=body, timeout=120)
+
+        for task in fitted.tasks:
+            tables = fitted.awkward(task)
+            response = post({"dataframe_records": nest(task, tables), "params": {"task": task.name}})
+            assert response.ok, response.text
+            served = pd.DataFrame(json.loads(response.text, parse_constant=pytest.fail)["predictions"])
+            expected = fitted.in_memory.score(tables)
+            outputs = [column.name for column in task.outputs if column.name in expected]
+            served = served[outputs].astype(expected.dtypes[outputs])
+            assert difference(served, expected[outputs], 1e-5) is None
+
+        card = (workspace.shipped("models") / fitted.kind / "README.md").read_text()
+        documented = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", card, re.DOTALL)]
+        requests = [body for body in documented if "dataframe_records" in body]
+        assert requests
+        for body in requests:
+            response = post(body)
+            assert response.ok and response.json()["predictions"], response.text
+        refused = post(requests[0] | {"params": {"task": "nonsense"}})
+        assert refused.status_code == 400 and "There is no task" in refused.text
+
+
+@pytest.mark.parametrize("kind", kinds())
+def test_settings_are_documented_and_their_defaults_are_searched(kind):
+    spec = spec_of(kind)
+    assert issubclass(spec.settings, spec.data_settings)
+    names = [name for group in (*training_groups(spec), WatchOptions) for name in group.model_fields]
+    assert len(names) == len(set(names))
+    card = (workspace.shipped("models") / kind / "README.md").read_text()
+    assert [name for name in spec.settings.model_fields if f"`{name}`" not in card] == []
+    defaults = spec.settings()
+    for name, search in defaults.search_space().items():
+        default = getattr(defaults, name)
+        assert name not in spec.data_settings.model_fields
+        assert default in search.choices if search.choices else search.low <= default <= search.high
+
+
+def test_specs_import_nothing_heavy():
+    code = (
+        "from tillwise.models.kinds import *; import sys; [spec_of(k) for k in kinds()]; print(*sys.modules)"
+    )
+    imported = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    assert not {"numpy", "pandas", "torch"} & set(imported.split())

@@ -1,0 +1,54 @@
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+from tests.orchestration.stack import running
+from tests.support import TILLWISE, cli, quick
+from tillwise.models.kinds import kinds
+
+
+@pytest.fixture(scope="session")
+def up(tmp_path_factory, products):
+    """`tillwise up`, with every model set to train quickly, and a copy of one for the lifecycle."""
+    folder = tmp_path_factory.mktemp("up")
+    cli("init", folder / "models")
+    for kind in kinds():
+        config = {"kind": kind, "trials": 0, "settings": quick(kind) | {"sample_scale": 0.2}}
+        (folder / "models" / kind / "config.yaml").write_text(json.dumps(config))
+    north = {"kind": "product_segments", "trials": 0, "inputs": {"products": str(products)}}
+    north["settings"] = quick("product_segments") | {"k": 3, "promotion": "approve"}
+    (folder / "models" / "north").mkdir()
+    (folder / "models" / "north" / "config.yaml").write_text(json.dumps(north))
+    with running([*TILLWISE, "up"], folder, signal.SIGINT) as stack:
+        yield stack
+
+
+@pytest.fixture
+def stack(up, monkeypatch):
+    for name in ("TILLWISE_HOME", "TILLWISE_MODELS"):
+        monkeypatch.setenv(name, up.environment[name])
+    return up
+
+
+@pytest.fixture
+def page(stack, request):
+    """A browser that is logged in to Airflow. Its last view is kept in build/screenshots."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        page.set_default_timeout(120_000)
+        page.goto(stack.airflow.url)
+        page.fill("input[name=username]", stack.airflow.user)
+        page.fill("input[name=password]", stack.airflow.password)
+        page.click("button[type=submit]")
+        page.wait_for_url(f"{stack.airflow.url}/")
+        yield page
+        page.screenshot(path=request.config.rootpath / "build" / "screenshots" / f"{request.node.name}.png")
+        browser.close()

@@ -1,0 +1,93 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import SEGMENTS, as_options, cli, quick, runs, three_groups, train_segments
+from tillwise.data.sample.shop import Shop
+from tillwise.models.kinds import recipe_of
+
+
+def score(source, out, *more, exits=0):
+    return cli("score", SEGMENTS, "--input", f"products={source}", "--out", out, *more, exits=exits)
+
+
+def test_every_format_holds_the_same_stamped_rows(champion, products, tmp_path):
+    for name in ("s.parquet", "s.csv", "s.xlsx"):
+        score(products, tmp_path / name)
+    score(products, f"sqlite:///{tmp_path}/shop.db#segments")
+    expected = pd.read_parquet(tmp_path / "s.parquet")
+    assert expected["product_id"].tolist() == three_groups()["product_id"].tolist()
+    assert set(expected["model_version"]) == {1}
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        from_sql = pd.read_sql("SELECT * FROM segments", connection)
+    ids = {"product_id": str}
+    for written in (
+        pd.read_csv(tmp_path / "s.csv", dtype=ids),
+        pd.read_excel(tmp_path / "s.xlsx", dtype=ids, engine="openpyxl"),
+        from_sql,
+    ):
+        for column in ("product_id", "segment", "model_version"):
+            assert written[column].tolist() == expected[column].tolist()
+
+
+def test_scoring_reuses_the_training_headers_and_returns_further_columns(tmp_path):
+    theirs = three_groups().rename(columns={"product_id": "SKU"})
+    theirs.to_csv(tmp_path / "train.csv", index=False)
+    train_segments(tmp_path / "train.csv", "--column", "products.product_id=SKU")
+    theirs.assign(shelf="007").to_csv(tmp_path / "new.csv", index=False)
+    score(tmp_path / "new.csv", tmp_path / "s.parquet")
+    scored = pd.read_parquet(tmp_path / "s.parquet")
+    assert scored["product_id"].tolist() == theirs["SKU"].tolist()
+    assert set(scored["shelf"]) == {"007"}
+
+
+def test_a_synthetic_champion_scores_a_users_table_only_by_version(tmp_path):
+    train_segments(None)
+    recipe_of(SEGMENTS).sample(Shop(seed=1))["products"].to_csv(tmp_path / "mine.csv", index=False)
+    assert "--version 1" in score(tmp_path / "mine.csv", tmp_path / "s.csv", exits=2)
+    assert not (tmp_path / "s.csv").exists()
+    score(tmp_path / "mine.csv", tmp_path / "s.csv", "--version", 1)
+    assert len(pd.read_csv(tmp_path / "s.csv")) == 300
+
+
+def test_an_input_is_never_overwritten(champion, products):
+    before = products.read_bytes()
+    assert "also an input" in score(
+        products, products.parent / ".." / products.parent.name / products.name, exits=2
+    )
+    assert products.read_bytes() == before
+
+
+def test_drift_is_logged_and_only_when_there_is_some(champion, tmp_path):
+    fresh = three_groups(rows=600, seed=5)
+    for frame in (
+        fresh,
+        fresh.assign(visitors=fresh["visitors"] + 15, dwell=fresh["dwell"].mask(fresh.index % 2 == 0)),
+    ):
+        frame.to_csv(tmp_path / "new.csv", index=False)
+        printed = score(tmp_path / "new.csv", tmp_path / "s.csv")
+    calm, drifted = runs(f"{SEGMENTS}_score")
+    assert (calm.data.tags["drift"], drifted.data.tags["drift"]) == ("false", "true")
+    assert drifted.data.metrics["drift_missing/products.dwell"] == 0.5
+    assert drifted.data.metrics["drift_unknown/products.product_id"] == 0.6
+    assert "products.visitors is distributed unlike" in printed
+
+
+def test_outcomes_that_arrive_later_give_the_earlier_run_its_live_accuracy(tmp_path):
+    kind = "listing_sales"
+    listings = recipe_of(kind).sample(Shop(scale=0.3))["listings"]
+    listings[:-100].to_parquet(tmp_path / "past.parquet")
+    listings[-100:].drop(columns="sales").to_parquet(tmp_path / "open.parquet")
+    listings[-100:].to_parquet(tmp_path / "closed.parquet")
+    cli("run", kind, "--input", f"listings={tmp_path}/past.parquet", "--trials", 0, *as_options(quick(kind)))
+    for name in ("open", "closed"):
+        cli(
+            "score", kind, "--input", f"listings={tmp_path}/{name}.parquet", "--out", tmp_path / f"{name}.csv"
+        )
+    errors = np.log1p(pd.read_csv(tmp_path / "open.csv")["prediction"]) - np.log1p(
+        listings["sales"][-100:].to_numpy()
+    )
+    assert runs(f"{kind}_score")[0].data.metrics["live_rmsle"] == pytest.approx(np.sqrt(np.mean(errors**2)))
