@@ -112,7 +112,7 @@ def test_errors_never_show_the_password(postgres, password, query, message):
 )
 def test_a_query_cannot_change_the_database(database, query):
     with pytest.raises(InputError):
-        ids(f"{database}#{query}")
+        ids(f"{database.replace('postgresql:', 'postgresql+psycopg2:')}#{query}")
     assert ids(f"{database}#kept") == ["mine"]
 
 

@@ -36,7 +36,7 @@ def load(source: str, table: Table, expected: Collection[str], options: ReadOpti
     if is_database(source):
         from tillwise.data.sql.query import run_query  # SQLAlchemy is slow to import
 
-        return _without_empty_rows(run_query(source))
+        return without_empty_rows(run_query(source))
 
     address, sheet = split_sheet(source)
     files = find_files(address)
@@ -45,7 +45,7 @@ def load(source: str, table: Table, expected: Collection[str], options: ReadOpti
     parts, rows = [], 0
     for file in wanted:
         raw = _read_file(file, table, expected, options, len(wanted) > 1, rows)
-        parts.append(_with_constants(raw, file.folders))
+        parts.append(with_constants(raw, file.folders))
         rows += len(raw)
         limits.check_shape(address, rows, len(raw.headers))
     others = sorted({file.place for file in files} - {file.place for file in wanted})
@@ -58,10 +58,10 @@ def _read_file(
 ) -> Raw:
     data, suffix = file.read(), file.suffix
     if suffix in _PARQUET or data[:4] == b"PAR1":
-        return _without_empty_rows(read_parquet(data, file.place))
+        return without_empty_rows(read_parquet(data, file.place))
     if suffix in _WORKBOOK:
         return _without_totals(
-            _without_empty_rows(read_workbook(bytes(data), file.place, options.sheet, table.name, expected))
+            without_empty_rows(read_workbook(bytes(data), file.place, options.sheet, table.name, expected))
         )
 
     if bytes(data[:4]).startswith(_NOT_TEXT):
@@ -71,10 +71,10 @@ def _read_file(
         )
     data, notes = decode(data, file.place, options.encoding)
     if suffix in _JSON:
-        raw = _without_empty_rows(read_json_lines(bytes(data), file.place))
+        raw = without_empty_rows(read_json_lines(bytes(data), file.place))
     elif table.layout == "rows" or suffix == ".csv":
         raw = _without_totals(
-            _without_empty_rows(read_delimited(data, file.place, options.separator, expected))
+            without_empty_rows(read_delimited(data, file.place, options.separator, expected))
         )
     elif table.layout == "conll":
         raw = read_conll(bytes(data), file.place, first_sentence=rows_before)  # past every earlier sentence
@@ -85,13 +85,14 @@ def _read_file(
     return raw.noting(notes)
 
 
-def _with_constants(raw: Raw, values: dict[str, str]) -> Raw:
+def with_constants(raw: Raw, values: dict[str, str]) -> Raw:
+    """Add a column for each value, such as a partition folder's, unless the file has its own."""
     new = {name: value for name, value in values.items() if name not in raw.headers}
     columns = [pa.repeat(pa.scalar(value, TEXT), len(raw)) for value in new.values()]
     return replace(raw, headers=[*raw.headers, *new], columns=[*raw.columns, *columns])
 
 
-def _without_empty_rows(raw: Raw) -> Raw:
+def without_empty_rows(raw: Raw) -> Raw:
     empty = np.ones(len(raw), bool)
     for cells in raw.columns:
         if cells.type in (TEXT, MIXED):

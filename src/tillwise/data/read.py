@@ -62,7 +62,7 @@ def read_table(
     if not len(raw):
         found = "a header but no rows" if any(raw.headers) else "nothing in it"
         raise InputError(f"{redact(source)} has {found}. Export the table {table.name} again.")
-    return _read(raw, redact(source), table, columns, remembered, options, pass_through)
+    return read_raw(raw, redact(source), table, columns, remembered, options, pass_through)
 
 
 def read_frame(
@@ -79,10 +79,10 @@ def read_frame(
     if raw.shape == (0, 0):  # an empty list of records has no headers either
         raw = pd.DataFrame(columns=[(columns or {}).get(c.name, c.name) for c in table.columns])
     cells = Raw.of(source, list(map(str, raw.columns)), [from_pandas(values) for _, values in raw.items()])
-    return _read(cells, source, table, columns or {}, remembered or {}, options or _DEFAULTS, pass_through)
+    return read_raw(cells, source, table, columns or {}, remembered or {}, options or _DEFAULTS, pass_through)
 
 
-def _read(
+def read_raw(
     raw: Raw,
     source: str,
     table: Table,
@@ -91,6 +91,7 @@ def _read(
     options: ReadOptions,
     pass_through: bool,
 ) -> Reading:
+    """Type and check cells that have been fetched."""
     table = replace(table, attributes=table.attributes or pass_through)
     matching = match_columns(raw.headers, source, table, columns, remembered)
     positions = matching.positions

@@ -120,12 +120,15 @@ def reaching(place: str) -> Iterator[None]:
         raise InputError(f"{place} cannot be reached ({reason}). Check {check}.") from None
 
 
-def find_files(address: str) -> list[File]:
-    """The file at `address`, or else the visible files of that folder or pattern, in natural order."""
+def find_files(address: str, limited: bool = True) -> list[File]:
+    """The file at `address`, or else the visible files of that folder or pattern, in natural order.
+
+    `limited` refuses more bytes than one process should hold.
+    """
     store, path = locate(address)
     with reaching(address):
         if store.isfile(path):
-            limits.check_bytes(address, store.size(path))
+            limits.check_bytes(address, store.size(path) if limited else 0)
             return [File(store, path, address, {})]
         if store.isdir(path):
             root, found = path, store.find(path, detail=True)
@@ -143,7 +146,7 @@ def find_files(address: str) -> list[File]:
             raise InputError(
                 f"There is no file at {address}. {hint if hint[0] == 'D' else 'Check the path.'}"
             )
-    limits.check_bytes(address, sum(sizes.values()))
+    limits.check_bytes(address, sum(sizes.values()) if limited else 0)
     prefix = "s3://" if scheme(address) == "s3" else ""
     return [
         File(store, name, prefix + name, _folders(name[len(root) :])) for name in sorted(sizes, key=_natural)

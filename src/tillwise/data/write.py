@@ -48,8 +48,12 @@ def write_table(frame: pd.DataFrame, destination: str) -> None:
         store_table(frame, destination)
         return
     check_destination(destination)
+    write_bytes(WRITERS[_suffix(destination)](frame, destination), destination)
+
+
+def write_bytes(data: bytes, destination: str) -> None:
+    """Put any file on the disk or in S3."""
     store, path = locate(destination)
-    data = WRITERS[_suffix(path)](frame, destination)
     with reaching(destination):
         if scheme(destination) == "s3":
             store.pipe_file(path, data)  # S3 shows an object only once all of it has arrived

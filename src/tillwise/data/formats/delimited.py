@@ -62,7 +62,8 @@ def _first_rows(data: memoryview) -> bytes:
 
 def _count(data: memoryview, mark: str) -> int:
     codes = np.frombuffer(data, np.uint8)
-    return sum(np.count_nonzero(codes[at : at + 2**18] == ord(mark)) for at in range(0, len(codes), 2**18))
+    blocks = np.array_split(codes, len(codes) // 2**18 + 1)  # each fits the cache
+    return sum(int(np.count_nonzero(block == ord(mark))) for block in blocks)
 
 
 def _sniff(start: bytes, place: str) -> str:

@@ -35,7 +35,8 @@ def database_url(source: str) -> sa.URL:
     text, password = split_password(text)
     try:
         url = sa.make_url(text)
-        if url.drivername in ("postgres", "postgresql"):
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            # Whichever driver is named: psycopg2 would let a query hold several statements.
             url = url.set(drivername="postgresql+psycopg")
         url.get_dialect()
     except (sa.exc.ArgumentError, ValueError):

@@ -93,7 +93,7 @@ def _our_columns(
 
 
 def _insert(connection: sa.Connection, table: sa.Table, frame: pd.DataFrame) -> None:
-    if connection.dialect.driver != "psycopg":
+    if connection.dialect.name == "sqlite":
         for records in _batches(frame):
             connection.execute(table.insert(), records)
         return
