@@ -150,7 +150,8 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused():
         (["1.0", "1.1", "1E5"],) * 2,
         ([17850, 123456789012345678], ["17850", "123456789012345678"]),
         ([17850.0, np.nan, 537753529721.0], ["17850", None, "537753529721"]),
-        (["17850.0", "A1"], ["17850", "A1"]),
+        (["17850.0", "17851,0", "A1.0"], ["17850", "17851", "A1.0"]),
+        (["1,000", "2,000"],) * 2,
         ([17850, "85123A", 3.0, 10**20], ["17850", "85123A", "3", str(10**20)]),
         ([" 7\t", '="007"', "e\u0301"], ["7", "007", "é"]),
         (["a", "-"], ["a", None]),
@@ -179,7 +180,7 @@ def test_flags():
         None,
         1,
     ]
-    assert read("flag", ["true", None, "0"]) == [1, None, 0]
+    assert read("flag", ["true", None, "0"]) == read("flag", ["1,0", "", "0.00"]) == [1, None, 0]
     for cells in (["maybe"], [2]):
         with pytest.raises(InputError, match="neither yes nor no"):
             read("flag", cells)

@@ -19,8 +19,9 @@ from tillwise.data.cells.stored import TEXT, Cells, as_text, is_number, to_mask
 
 # A spreadsheet would run a cell that starts so. Writing puts an apostrophe first, and reading removes it.
 FORMULA_START = r"'*[=+\-@\t\r]"
-YES = pa.array(["1", "1.0", "true", "t", "yes", "y", "是", "ja", "wahr", "oui", "vrai", "sí", "sim"], TEXT)
-NO = pa.array(["0", "0.0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "faux", "não"], TEXT)
+YES = pa.array(["1", "true", "t", "yes", "y", "是", "ja", "wahr", "oui", "vrai", "sí", "sim"], TEXT)
+NO = pa.array(["0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "faux", "não"], TEXT)
+_NO_FRACTION = r"[.,]00?"  # not three zeros, which may be thousands
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 _NO_ID = ["", *DASHES, "#N/A", r"\N"]  # NA and null may be someone's code
 _NO_TEXT = [*_NO_ID, "N/A", "n/a", "NULL", "null", "NaN"]
@@ -48,10 +49,10 @@ def _needs_no_care(ids: pa.Array) -> bool:
 def _read_ids(spellings: pa.Array) -> Parsed:
     ids = _tidy(spellings, _NO_ID).values
     parsed = Parsed(ids)
-    if (pointed := to_mask(pc.match_substring(ids, "."))).any() and matches(ids, r"-?\d+\.0+")[pointed].all():
-        parsed = Parsed(
-            pc.replace_substring_regex(ids, r"\.0+$", ""), notes=["has ids such as 12.0, read as 12"]
-        )
+    marked = matches(ids, r"-?\d+[.,]\d+")
+    if marked.any() and matches(ids, rf"-?\d+{_NO_FRACTION}")[marked].all():  # else 1.0 may sit beside 1.1
+        whole = pc.replace_substring_regex(ids, rf"^(-?\d+){_NO_FRACTION}$", r"\1")
+        parsed = Parsed(whole, notes=["has ids such as 12.0, read as 12"])
     parsed.blame(
         matches(ids, r"-?\d([.,]\d*)?[eE]\+\d+|-?inf"),
         "is an id that was stored as a number and has lost digits",
@@ -90,7 +91,7 @@ def parse_flags(cells: Cells) -> Parsed:
 
 
 def _read_flags(spellings: pa.Array) -> Parsed:
-    words = simplify(spellings)
+    words = pc.replace_substring_regex(simplify(spellings), f"{_NO_FRACTION}$", "")
     values = np.select([to_mask(pc.is_in(words, YES)), to_mask(pc.is_in(words, NO))], [1.0, 0.0], np.nan)
     return _flags(values, to_mask(words.is_valid()))
 
