@@ -1,0 +1,1 @@
+"""Which slate earns most, and for which kind of consumer: SlateQ in a consumer simulator."""

@@ -1,0 +1,76 @@
+"""What slate_policy takes, tunes and returns."""
+
+from tillwise.data.schema import Column, Table
+from tillwise.models.slate_policy.settings import SlateSettings, WorldSettings
+from tillwise.models.spec import Objective, Spec, Task
+
+_SESSION = Column("session_id", "id", "One visit.")
+_PRODUCT = Column("product_id", "id", "The product.")
+_TOPIC = Column("topic", "id", "The product's category.", optional=True, blanks=True)
+_PRICE = Column("price", "number", "The price of one unit.", optional=True, blanks=True, low=0)
+_QUALITY = Column("quality", "number", "From 0 to 1.", optional=True, blanks=True, low=0, high=1)
+_EVENT_COLUMNS = (
+    _SESSION,
+    _PRODUCT,
+    Column("event", "text", "Such as impression, click or add_to_cart."),
+    _PRICE,
+    _TOPIC,
+)
+
+CATALOG = Table(
+    "catalog",
+    "The products that the simulated shop sells.",
+    (
+        _PRODUCT,
+        Column("topic", "id", _TOPIC.help, blanks=True),
+        Column("price", "number", _PRICE.help, blanks=True, low=0),
+        _QUALITY,
+    ),
+    optional=True,
+    unique=("product_id",),
+)
+EVENTS = Table("events", "A click log, which calibrates the consumers.", _EVENT_COLUMNS, optional=True)
+SESSIONS = Table(
+    "sessions",
+    "A row for each visit, with a column interest_TOPIC for each topic.",
+    (
+        _SESSION,
+        Column("patience", "number", "About how many slates are left.", optional=True, blanks=True, low=0),
+    ),
+    attributes=True,
+    unique=("session_id",),
+)
+CANDIDATES = Table(
+    "candidates",
+    "The products that may be shown.",
+    (
+        _PRODUCT,
+        _TOPIC,
+        _PRICE,
+        _QUALITY,
+        Column(
+            "session_id", "id", "Empty serves the sessions that have no rows.", optional=True, blanks=True
+        ),
+    ),
+)
+_SLATES = (_SESSION, Column("position", "number", "1 is the top of the slate."), _PRODUCT)
+
+SPEC = Spec(
+    title="Slate policy",
+    question="Which slate earns most, and for which kind of consumer?",
+    tables=(CATALOG, EVENTS),
+    data_settings=WorldSettings,
+    settings=SlateSettings,
+    objectives=(Objective("episode_return", "higher", trivial_baseline="random"),),
+    tasks=(
+        Task("sessions", (SESSIONS, CANDIDATES), _SLATES, key=("session_id",)),
+        Task(
+            "events",
+            (Table("events", "What each visit has done so far.", _EVENT_COLUMNS), CANDIDATES),
+            _SLATES,
+            key=("session_id",),
+        ),
+    ),
+    trials=3,
+    has_study=True,
+)
