@@ -13,6 +13,7 @@ from tillwise.models.return_risk.delay import known_returns
 from tillwise.models.return_risk.orders import read_purchases
 from tillwise.models.return_risk.settings import FOLDS, DataSettings
 
+VALIDATION_SHARE = 1 / 4  # of the training lines
 LEAST_RETURNS = 10
 MOST_ATTRIBUTES = 100
 
@@ -85,8 +86,8 @@ def list_validations(data: Dataset, settings: DataSettings) -> list[Holdout]:
     training = list_test(data, settings).known
     if settings.split == "paper":
         return [paper_holdout(training, fold, FOLDS - 1, settings.seed) for fold in (0, 1)]
-    later = time_holdout(training, 1 / 4)
-    return [later, time_holdout(later.known, 1 / 3)]
+    later = time_holdout(training, VALIDATION_SHARE)
+    return [later, time_holdout(later.known, VALIDATION_SHARE / (1 - VALIDATION_SHARE))]
 
 
 def _returned_pairs(lines: pd.DataFrame) -> pd.DataFrame:

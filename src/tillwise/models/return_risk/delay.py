@@ -45,6 +45,11 @@ class Delay:
         return self.share[np.searchsorted(self.days, age_days)]
 
 
+def overall_rate(returned: np.ndarray, due: np.ndarray) -> float:
+    """The share of lines that come back in the end, kept clear of 0 and 1."""
+    return float((returned.sum() + 0.5) / (max(due.sum(), returned.sum()) + 1))
+
+
 def outcomes(lines: pd.DataFrame, as_of: pd.Timestamp) -> tuple[np.ndarray, np.ndarray]:
     """Whether each line had come back by `as_of`, and the share of such returns due by then."""
     due = Delay.estimate(lines, as_of).share_due(days_before(as_of, lines["ordered_at"]))

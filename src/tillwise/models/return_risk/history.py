@@ -10,16 +10,42 @@ from scipy import sparse
 
 from tillwise.data.parts import Parts
 from tillwise.models.return_risk.dataset import Dataset
-from tillwise.models.return_risk.delay import days_before, outcomes
+from tillwise.models.return_risk.delay import Delay, days_before, known_returns, overall_rate
 from tillwise.models.return_risk.side import Side
 
 ORDER_COUNT = "number of orders"
 
 
 @dataclass(frozen=True)
+class PairIndex:
+    """Finds pairs of positions, such as a customer and a product."""
+
+    keys: np.ndarray  # sorted
+
+    @staticmethod
+    def key(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Negative where either is -1."""
+        return first << 32 | second
+
+    @classmethod
+    def of(cls, first: np.ndarray, second: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The index of the distinct pairs, and each given pair's place in it."""
+        keys, places = np.unique(cls.key(first, second), return_inverse=True)
+        return cls(keys), places
+
+    def positions(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self._index.get_indexer(self.key(first, second))
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.keys)
+
+
+@dataclass(frozen=True)
 class History:
     as_of: pd.Timestamp
     rate: float  # the share of lines that come back in the end
+    delay: Delay
     customers: Side
     products: Side
     pairs: pd.DataFrame  # tallies for each customer and product bought, sorted by their positions
@@ -27,8 +53,8 @@ class History:
     @classmethod
     def of(cls, data: Dataset, as_of: pd.Timestamp, half_life_days: float) -> Self:
         lines = data.before(as_of)
-        returned, due = outcomes(lines, as_of)
-        age = days_before(as_of, lines["ordered_at"])
+        delay, age = Delay.estimate(lines, as_of), days_before(as_of, lines["ordered_at"])
+        returned, due = known_returns(lines, as_of), delay.share_due(age)
         recency = np.exp2(-np.minimum(age / half_life_days, 50))
         basket = lines["basket"].to_numpy()
         price = lines["price"].to_numpy()
@@ -37,14 +63,17 @@ class History:
             "due": due,
             "returned": returned,
             "recent": recency,
-            "log_quantity": np.log1p(lines["quantity"].to_numpy()),
         }
+        part_of_order = 1 / np.bincount(basket)[basket]
         by_node = values | {
+            "log_quantity": np.log1p(lines["quantity"].to_numpy()),
             "recent_due": recency * due,
             "recent_returned": recency * returned,
             "priced": ~np.isnan(price),
             "price": np.nan_to_num(price),
-            "orders": 1 / np.bincount(basket)[basket],
+            "orders": part_of_order,
+            "orders_due": part_of_order * due,
+            "orders_returned": part_of_order * (np.bincount(basket, returned) > 0)[basket],
         }
         customer, customer_ids = _positions(lines["customer_id"], data.customers["customer_id"])
         product, product_ids = _positions(lines["product_id"], data.products["product_id"])
@@ -52,9 +81,11 @@ class History:
         products = _tally(product, len(product_ids), by_node, age)
 
         named = customer >= 0
-        keys, pair = np.unique(customer[named] * len(product_ids) + product[named], return_inverse=True)
-        pairs = _tally(pair, len(keys), {name: value[named] for name, value in values.items()}, age[named])
-        pairs["customer"], pairs["product"] = np.divmod(keys, len(product_ids))
+        index, pair = PairIndex.of(customer[named], product[named])
+        pairs = _tally(
+            pair, len(index.keys), {name: value[named] for name, value in values.items()}, age[named]
+        )
+        pairs["customer"], pairs["product"] = np.divmod(index.keys, 2**32)
 
         of_customers = data.customers.set_index("customer_id").reindex(customer_ids)
         if of_customers.columns.empty:
@@ -62,8 +93,10 @@ class History:
         of_products = data.products.set_index("product_id").reindex(product_ids)
         if "price" not in of_products:
             of_products["price"] = (products["price"] / products["priced"]).to_numpy()
-        rate = float((returned.sum() + 0.5) / (max(due.sum(), returned.sum()) + 1))
-        return cls(as_of, rate, Side(of_customers, customers, rate), Side(of_products, products, rate), pairs)
+        rate = overall_rate(returned, due)
+        return cls(
+            as_of, rate, delay, Side(of_customers, customers, rate), Side(of_products, products, rate), pairs
+        )
 
     def matrix(self, tally: str) -> sparse.csr_array:
         """One of the pairs' tallies, customers by products."""
@@ -75,12 +108,17 @@ class History:
     def returns(self) -> sparse.csr_array:
         return self.matrix("returned")
 
+    @cached_property
+    def pair_index(self) -> PairIndex:
+        return PairIndex(PairIndex.key(self.pairs["customer"].to_numpy(), self.pairs["product"].to_numpy()))
+
     def to_parts(self) -> Parts:
         frames = {"pairs": self.pairs}
         for name, side in (("customer", self.customers), ("product", self.products)):
             frames[f"{name}_attributes"] = side.attributes.rename_axis(f"{name}_id").reset_index()
             frames[f"{name}_tallies"] = side.tallies
-        return Parts(frames, facts={"as_of": self.as_of.isoformat(), "rate": self.rate})
+        arrays = {"delay_days": self.delay.days, "delay_share": self.delay.share}
+        return Parts(frames, arrays, {"as_of": self.as_of.isoformat(), "rate": self.rate})
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
@@ -89,7 +127,8 @@ class History:
             Side(frames[f"{name}_attributes"].set_index(f"{name}_id"), frames[f"{name}_tallies"], rate)
             for name in ("customer", "product")
         )
-        return cls(pd.Timestamp(parts.facts["as_of"]), rate, customers, products, frames["pairs"])
+        delay = Delay(parts.arrays["delay_days"], parts.arrays["delay_share"])
+        return cls(pd.Timestamp(parts.facts["as_of"]), rate, delay, customers, products, frames["pairs"])
 
 
 def _positions(ordered: pd.Series, listed: pd.Series) -> tuple[np.ndarray, pd.Index]:

@@ -82,6 +82,11 @@ def read_purchases(orders: pd.DataFrame, assumed_delay_days: float) -> tuple[Pur
     return found, end
 
 
+def blanks_mean_kept(returned: pd.Series) -> bool:
+    """They do where no line is marked as kept. Beside both marks, a blank means unknown."""
+    return not (returned == 0).any()
+
+
 def _settle_flags(found: Purchases) -> None:
     lines = found.lines
     flag, dated = lines["returned"], lines["returned_at"].notna()
@@ -89,8 +94,7 @@ def _settle_flags(found: Purchases) -> None:
         found.notes.append(f"{refused:,} lines have a returned_at but returned is no. They count as kept.")
     flag = flag.mask(flag.isna() & dated, 1)
     found.lines = lines.assign(returned=flag == 1, returned_at=lines["returned_at"].where(flag == 1))
-    # Where kept lines are never marked, a blank means kept. Beside both marks it means unknown.
-    if (flag == 0).any():
+    if not blanks_mean_kept(flag):
         found.leave_out(flag.isna(), "returned is blank, where other lines say yes or no")
 
 

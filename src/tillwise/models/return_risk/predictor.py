@@ -6,23 +6,36 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.parts import Parts
-from tillwise.models.contract import Predictor, Tables
+from tillwise.models.contract import Metrics, Predictor, Tables
 from tillwise.models.return_risk.history import History
-from tillwise.models.return_risk.rerank import ReRank
+from tillwise.models.return_risk.lines.classifier import Classifier
+from tillwise.models.return_risk.lines.features import Describer
+from tillwise.models.return_risk.lines.topics import reasons
+from tillwise.models.return_risk.lists.rerank import ReRank
+from tillwise.models.return_risk.live import live_line_metrics, live_list_metrics
+from tillwise.models.return_risk.orders import baskets, complete
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.side import take
+from tillwise.models.return_risk.spec import REASONS
 
 
 @dataclass
 class ReturnRisk(Predictor):
     settings: ReturnSettings
     history: History
+    classifier: Classifier
 
     @cached_property
     def rerank(self) -> ReRank:
         return ReRank(self.history, self.settings)
 
+    @cached_property
+    def describer(self) -> Describer:
+        return Describer(self.history, self.settings)
+
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
+        if task == "lines":
+            return self.lines(tables["orders"], tables)
         if task == "lists":
             return self.lists(tables["customers"])
         return self.lists(tables["similar_to"], of_customers=True)
@@ -48,11 +61,41 @@ class ReturnRisk(Predictor):
             }
         )
 
+    def lines(self, orders: pd.DataFrame, tables: Tables) -> pd.DataFrame:
+        """The chance that each line comes back, and why. `tables` may describe new customers and products."""
+        lines = complete(orders)
+        # In a ledger these are outcomes, so they are kept out of the baskets too.
+        bought = lines["quantity"].to_numpy() >= 0
+        purchases = lines if bought.all() else lines[bought]
+        topics = self.describer.topics(purchases.assign(basket=baskets(purchases)), tables)
+        effects = self.classifier.effects(topics)
+        phrases, chosen = reasons(topics, effects, self.classifier.means, len(REASONS))
+        words = pd.array([*phrases, "The line is a return, not a purchase"], dtype="str")
+
+        place = np.where(bought, bought.cumsum() - 1, -1)
+        answer = {"return_probability": take(self.classifier.probabilities(effects), place)}
+        for rank, name in enumerate(REASONS):
+            answer[name] = words.take(
+                take(chosen[rank], place, -1 if rank else len(phrases)), allow_fill=True
+            )
+        return pd.DataFrame(answer, orders.index)
+
+    def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
+        judge = {"lines": live_line_metrics, "lists": live_list_metrics}.get(task)
+        if judge is None or "returned" not in tables.get("orders", ()):
+            return {}
+        return judge(scored, tables["orders"], self.history)
+
     def to_parts(self) -> Parts:
-        parts = self.history.to_parts()
-        parts.facts["settings"] = self.settings.model_dump()
-        return parts
+        history, classifier = self.history.to_parts(), self.classifier.to_parts()
+        return Parts(
+            history.frames | classifier.frames,
+            history.arrays | classifier.arrays,
+            history.facts | classifier.facts | {"settings": self.settings.model_dump()},
+        )
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
-        return cls(ReturnSettings(**parts.facts["settings"]), History.from_parts(parts))
+        return cls(
+            ReturnSettings(**parts.facts["settings"]), History.from_parts(parts), Classifier.from_parts(parts)
+        )

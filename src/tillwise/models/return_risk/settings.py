@@ -5,6 +5,7 @@ from pydantic import model_validator
 from tillwise.settings import Search, Settings, setting
 
 FOLDS = 5
+CLASSIFIER_SETTINGS = {"shrinkage", "tree_share", "tree_depth", "trees"}
 _IDLE_IN_PAPER = ("history_weight", "exposure_weight", "attribute_weight", "degree_power", "half_life_days")
 
 
@@ -17,7 +18,7 @@ class DataSettings(Settings):
     test_share: float = setting(0.2, "The latest share of order lines kept for testing.", ge=0.05, le=0.3)
     fold: int = setting(0, "Which fifth split=paper holds out.", ge=0, lt=FOLDS)
     return_delay_days: float = setting(
-        0, "Days from order to return, assumed where returned_at is absent or blank.", ge=0, le=365
+        0.0, "Days from order to return, assumed where returned_at is absent or blank.", ge=0, le=365
     )
 
 
@@ -48,11 +49,18 @@ class ReturnSettings(DataSettings):
         0.5, "Scores are multiplied by the product's number of returns to this power.", ge=0, le=2
     )
     half_life_days: Annotated[float, Search(45, 720, log=True)] = setting(
-        150, "The age at which a purchase counts half as exposure.", ge=1
+        150.0, "The age at which a purchase counts half as exposure.", ge=1
     )
-    smoothness: Annotated[float, Search(1, 300, log=True, objective="log_loss")] = setting(
-        30, "How firmly the line classifier's curves are held straight and flat.", ge=0.01, le=1e6
+    shrinkage: Annotated[float, Search(10, 1000, log=True, objective="log_loss")] = setting(
+        100.0, "The L2 penalty on the linear part of the line classifier.", ge=0.01, le=1e9
     )
+    tree_share: Annotated[float, Search(0.1, 0.9, objective="log_loss")] = setting(
+        0.5, "The boosted trees' share of a line's log odds. The rest is linear.", ge=0, le=1
+    )
+    tree_depth: Annotated[int, Search(3, 6, objective="log_loss")] = setting(
+        5, "The depth of each boosted tree.", ge=1, le=10
+    )
+    trees: int = setting(100, "The number of boosted trees.", ge=1, le=2000)
 
     @model_validator(mode="after")
     def _walk_has_one_answer(self) -> Self:

@@ -41,6 +41,12 @@ PRODUCTS = Table(
     unique=("product_id",),
 )
 
+REASONS = ("reason_1", "reason_2", "reason_3")
+_TO_SCORE = Table(
+    "orders",
+    "The order lines to score. Outcomes are used only to measure live accuracy.",
+    tuple(replace(column, optional=column.name != "product_id", blanks=True) for column in ORDERS.columns),
+)
 _TO_LIST = Table("customers", "The customers who need a list.", (_CUSTOMER_ID,), attributes=True)
 _TO_MATCH = replace(_TO_LIST, name="similar_to", help="The customers whose look-alikes are wanted.")
 
@@ -50,9 +56,24 @@ SPEC = Spec(
     tables=(ORDERS, CUSTOMERS, PRODUCTS),
     data_settings=DataSettings,
     settings=ReturnSettings,
-    objectives=(Objective("ndcg_at_15", "higher", "popularity"),),
+    objectives=(
+        Objective("ndcg_at_15", "higher", "popularity"),
+        Objective("log_loss", "lower", "overall_rate"),
+    ),
     tasks=(
         Task("lists", (_TO_LIST,), (_CUSTOMER_ID, _PRODUCT_ID, _RANK, _SCORE, _COLD), key=("customer_id",)),
+        Task(
+            "lines",
+            (_TO_SCORE, CUSTOMERS, PRODUCTS),
+            (
+                Column(
+                    "return_probability", "number", "Blank on a line that is itself a return", blanks=True
+                ),
+                *(Column(name, "text", "A main reason, in plain words", blanks=True) for name in REASONS),
+            ),
+            key=("customer_id", "order_id"),
+            row_for_row=True,
+        ),
         Task(
             "similar_customers",
             (_TO_MATCH,),
@@ -61,4 +82,5 @@ SPEC = Spec(
         ),
     ),
     trials=12,
+    outcome="returned",
 )

@@ -10,11 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from tillwise.models.contract import Metrics
-from tillwise.models.return_risk.list_metrics import LONGEST, Exam
-from tillwise.models.return_risk.ranking import Ranking
-from tillwise.models.return_risk.rerank import Targets, already_returned
+from tillwise.models.return_risk.lists.exam import Exam
+from tillwise.models.return_risk.lists.metrics import LONGEST
+from tillwise.models.return_risk.lists.ranking import Ranking
+from tillwise.models.return_risk.lists.rerank import Targets, already_returned
+from tillwise.models.return_risk.lists.walk import inverse, scaled
 from tillwise.models.return_risk.settings import ReturnSettings
-from tillwise.models.return_risk.walk import inverse, scaled
 
 FACTORS = 20
 Scorer = Callable[[Targets], np.ndarray]

@@ -1,4 +1,4 @@
-"""Precision, recall and nDCG of lists against held-out returns."""
+"""Lists put to the test of held-out returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,12 +10,10 @@ import pandas as pd
 from tillwise.models.contract import Metrics
 from tillwise.models.return_risk.dataset import Holdout
 from tillwise.models.return_risk.history import History
-from tillwise.models.return_risk.rerank import ReRank
+from tillwise.models.return_risk.lists.metrics import LONGEST, PRIMARY, mark
+from tillwise.models.return_risk.lists.rerank import ReRank
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.side import take
-
-LENGTHS = (5, 10, 15)
-LONGEST = max(LENGTHS)
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Exam:
         history = History.of(holdout.known, holdout.known.end, settings.half_life_days)
         returns, known = holdout.returns, history.customers
         both_sides = take(known["returned"], known.positions(returns["customer_id"]), 0) > 0
-        if both_sides.any():
+        if both_sides.any() or not len(history.products):
             returns = returns[both_sides]
         ids = returns["customer_id"].drop_duplicates().sort_values()
         if most is not None and len(ids) > most:
@@ -46,6 +44,9 @@ class Exam:
             history.products.positions(returns["product_id"]),
         )
 
+    def __len__(self) -> int:
+        return len(self.customers)
+
     def with_only(self, customer_attributes: list[str], product_attributes: list[str]) -> Self:
         history = replace(
             self.history,
@@ -56,19 +57,7 @@ class Exam:
 
     def mark(self, lists: np.ndarray) -> pd.DataFrame:
         """Each customer's metrics, given a row of product positions for each."""
-        hits = np.zeros((len(self.customers), LONGEST))
-        np.add.at(
-            hits, self.rows, (lists[self.rows] == self.products[:, None]) & (self.products >= 0)[:, None]
-        )
-        wanted = np.bincount(self.rows)
-        gain = 1 / np.log2(np.arange(LONGEST) + 2)
-        marks = {}
-        for length in reversed(LENGTHS):
-            ideal = gain.cumsum()[np.minimum(wanted, length) - 1]
-            marks[f"ndcg_at_{length}"] = hits[:, :length] @ gain[:length] / ideal
-            marks[f"precision_at_{length}"] = hits[:, :length].mean(axis=1)
-            marks[f"recall_at_{length}"] = hits[:, :length].sum(axis=1) / wanted
-        return pd.DataFrame(marks)
+        return mark(lists, self.rows, self.products)
 
     def sit(self, settings: ReturnSettings) -> pd.DataFrame:
         rerank = ReRank(self.history, settings)
@@ -77,5 +66,5 @@ class Exam:
 
 def list_metrics(exams: Sequence[Exam], settings: ReturnSettings) -> Metrics:
     """The mean over every exam's customers. With none, all settings tie at zero and the defaults stand."""
-    marks = [exam.sit(settings) for exam in exams if len(exam.customers) and len(exam.history.products)]
-    return pd.concat(marks).mean().to_dict() if marks else {f"ndcg_at_{LONGEST}": 0.0}
+    marks = [exam.sit(settings) for exam in exams if len(exam)]
+    return pd.concat(marks).mean().to_dict() if marks else {PRIMARY: 0.0}

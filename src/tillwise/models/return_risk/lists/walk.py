@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from tillwise.models.return_risk.kernels import csr, there_and_back
+from tillwise.models.return_risk.lists.kernels import csr, there_and_back
 
 MOST_TO_FACTORISE = 6000  # returned products: 288 MB
 TOLERANCE = 1e-9

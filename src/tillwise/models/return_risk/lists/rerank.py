@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tillwise.models.return_risk.factored import CELLS, Basis, Factored, blocks
 from tillwise.models.return_risk.history import ORDER_COUNT, History
-from tillwise.models.return_risk.kernels import csr, pick
-from tillwise.models.return_risk.priors import Distances, farthest, min_max, product_similarity
-from tillwise.models.return_risk.ranking import Ranking
+from tillwise.models.return_risk.lists.factored import CELLS, Basis, Factored, blocks
+from tillwise.models.return_risk.lists.kernels import csr, pick
+from tillwise.models.return_risk.lists.priors import Distances, farthest, min_max, product_similarity
+from tillwise.models.return_risk.lists.ranking import Ranking
+from tillwise.models.return_risk.lists.walk import Walk, inverse, scaled
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.side import take
-from tillwise.models.return_risk.walk import Walk, inverse, scaled
 
 PRODUCTS_IN_BLOCK = 64  # few enough for a block's table to stay in cache
 
@@ -77,9 +77,9 @@ class ReRank:
         # Dividing by `scale` keeps it from counting a product's returns a second time.
         risk = products.rates / self.scale
         prior = risk * (products["recent"] + 1)
-        self._prior = Basis.of(prior[None] / prior.sum())
+        self.prior = prior / prior.sum()
         self._direct = self._own * shares
-        if not literal:
+        if not literal and settings.exposure_weight:
             exposure = scaled(history.matrix("recent"), np.ones(len(customers)), risk)
             self._direct += settings.exposure_weight * _shares(exposure)
         alpha, beta = settings.alpha, settings.beta
@@ -87,8 +87,11 @@ class ReRank:
 
     def targets(self, ids: pd.Series, given: pd.DataFrame | None = None) -> Targets:
         customers = self.history.customers
-        described = customers.describe(ids, given).fillna({ORDER_COUNT: 0})
-        return Targets(customers.positions(ids), self._scale_customers(customers.encode(described)))
+        return self.targets_of(customers.positions(ids), customers.encode(customers.describe(ids, given)))
+
+    def targets_of(self, positions: np.ndarray, encoded: np.ndarray) -> Targets:
+        counts_orders = ORDER_COUNT in self.history.customers.attributes  # of which a stranger has none
+        return Targets(positions, self._scale_customers(np.nan_to_num(encoded) if counts_orders else encoded))
 
     def customer_prior(self, targets: Targets) -> np.ndarray:
         """u0 in full, a column for each target."""
@@ -111,7 +114,7 @@ class ReRank:
         weight = np.full(len(targets), self.settings.prior_weight)
         if self.settings.variant == "paper":  # whose prior is undefined for a customer without returns
             weight = (np.diff(shares.indptr) == 0).astype(float)
-        return Factored([(shares, self._similarity), (_column(weight), self._prior)])
+        return Factored([(shares, self._similarity), (_column(weight), Basis.of(self.prior[None]))])
 
     def _restarts(self, targets: Targets) -> Factored:
         """α(1−β) Sᵀu0 + (1−α) i0, a row for each target."""

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from tillwise.models.return_risk.factored import CELLS, blocks
-from tillwise.models.return_risk.kernels import Csr, csr, keep_best
+from tillwise.models.return_risk.lists.factored import CELLS, blocks
+from tillwise.models.return_risk.lists.kernels import Csr, csr, keep_best
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from tillwise.models.return_risk.factored import Basis
-from tillwise.models.return_risk.kernels import distance_sums
-from tillwise.models.return_risk.walk import inverse
+from tillwise.models.return_risk.lists.factored import Basis
+from tillwise.models.return_risk.lists.kernels import distance_sums
+from tillwise.models.return_risk.lists.walk import inverse
 
 LEAST_FOR_CORRELATION = 3
 

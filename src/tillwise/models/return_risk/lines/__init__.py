@@ -1,0 +1,1 @@
+"""The classifier: the chance that an order line comes back, and why."""

@@ -1,0 +1,1 @@
+"""The ReRank walk: the products that each customer is most likely to return."""
