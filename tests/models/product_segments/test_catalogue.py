@@ -48,12 +48,19 @@ def test_missing_values_are_imputed_and_counted(tailed):
 
 @pytest.mark.parametrize("weighting", ["entropy", "equal"])
 def test_columns_of_no_use_are_listed_and_change_nothing(tailed, weighting):
+    tailed = tailed.drop(columns="rating")
     rounding_error = np.resize([0.3, 0.1 + 0.2], 500)
     wider = tailed.assign(flat=rounding_error, blank=np.nan, title="a", segment=np.arange(500.0) % 3)
     features = prepare(wider, SpaceSettings(weighting=weighting))
     weights = catalogue(tailed, weighting=weighting).space.weight
     assert Catalogue.of(features).space.weight == pytest.approx([*weights, 0])
     assert [note.split("'")[1] for note in features.notes] == ["blank", "title", "segment", "flat"]
+
+
+def test_extreme_values_are_pointed_out_unless_left_out(products):
+    products.loc[0, "visitors"] = 1e12
+    assert "'visitors': extreme values in 1 of 300" in prepare(products, SpaceSettings()).notes[-1]
+    assert "extreme" not in prepare(products, SpaceSettings(outlier_limit=6)).notes[-1]
 
 
 def test_the_metrics_setting_chooses_the_columns(tailed):

@@ -56,7 +56,8 @@ def compare(
 ) -> pd.DataFrame:
     """A row of metrics for each method and seed. Methods are fitted on `sample`, and label every product."""
     spaces = catalogue.spaces()
-    runs, labellings = [], []
+    runs: list[dict[str, object]] = []
+    labellings = []
     for name, method in METHODS.items():
         points, found = spaces[method.space], []
         for seed in range(settings.seed, settings.seed + settings.baseline_seeds):

@@ -15,6 +15,7 @@ from tillwise.models.product_segments.space import Space
 from tillwise.models.product_segments.spec import OUTPUTS
 
 MOST_METRICS = 500
+_EXTREME = 6  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def prepare(products: pd.DataFrame, settings: SpaceSettings) -> Features:
         frames={"products": products[columns], "space": space.to_frame()},
         facts={"screen": asdict(screen), "name_column": name_column},
         notes=[f"Column '{name}' of products is not a metric: {why}." for name, why in ignored.items()]
-        + _notes(space, values),
+        + _notes(space, values)
+        + ([] if screen.fences else _extremes(space, values)),
         left_out={"products": left_out} if left_out else {},
     )
 
@@ -125,3 +127,15 @@ def _notes(space: Space, values: np.ndarray) -> list[str]:
         if space.span[j] == 0:
             notes.append(f"'{name}' is the same for every product, so its weight is 0.")
     return notes
+
+
+def _extremes(space: Space, values: np.ndarray) -> list[str]:
+    scaled = space.scaled(values)
+    extreme = np.abs(scaled - scaled.mean(axis=0)) > _EXTREME * scaled.std(axis=0)
+    if not extreme.any():
+        return []
+    names = ", ".join(f"'{space.metrics[j]}'" for j in np.flatnonzero(extreme.any(axis=0)))
+    return [
+        f"{names}: extreme values in {extreme.any(axis=1).sum():,} of {len(values):,} products stretch the "
+        f"scale, so that the rest look more alike. To leave those out, set outlier_limit to {_EXTREME}."
+    ]

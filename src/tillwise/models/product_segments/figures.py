@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from tillwise.models.product_segments.predictor import Segments
 from tillwise.models.product_segments.space import Space
 from tillwise.report.blocks import Figure
-from tillwise.report.charts import COLOURS, GREY, bars, chart, lines, shorten
+from tillwise.report.charts import COLOURS, GREY, bars, chart, shorten
 
 _MOST_SPOKES = 10
 _MOST_BARS = 25
@@ -56,7 +56,8 @@ def product_map(model: Segments, points: np.ndarray, labels: np.ndarray) -> Figu
     def draw(axes: Axes) -> None:
         colours = [_colour(number) for number in model.numbers[labels]]
         size = 18 if len(points) < 500 else 5
-        axes.scatter(*((points - middle) @ plane).T, size, colours, alpha=0.6, linewidths=0, rasterized=True)
+        x, y = ((points - middle) @ plane).T
+        axes.scatter(x, y, size, colours, alpha=0.6, linewidths=0, rasterized=True)
         for number, place in zip(model.numbers, (model.centres - middle) @ plane, strict=True):
             disc = {"boxstyle": "circle", "facecolor": "white", "edgecolor": _colour(number), "alpha": 0.9}
             axes.annotate(str(number), place, ha="center", va="center", weight="bold", bbox=disc)
@@ -83,9 +84,19 @@ def silhouette_by_k(near: pd.DataFrame, k: int) -> Figure:
 
 
 def convergence(history: np.ndarray, final: float) -> Figure:
-    series = {"the swarm's best": history, "after finishing": np.full(len(history), final)}
-    labels = ("move", "squared distance to centre, per product")
-    return lines("Convergence", np.arange(len(history)), series, labels)
+    def draw(axes: Axes) -> None:
+        axes.plot(history, label="the swarm's best")
+        axes.axhline(final, color=COLOURS[1], linestyle="--", label="after finishing")
+        # A fixed margin, or a swarm that is right from the start would show its rounding error.
+        low, high = min(final, history[-1]), max(final, history[0])
+        margin = max(0.005 * high, 0.05 * (high - low), 1e-6)
+        axes.set_ylim(low - margin, high + 4 * margin)
+        axes.set(xlabel="move", ylabel="mean squared distance to centre")
+        axes.locator_params(axis="x", integer=True)
+        axes.legend()
+
+    caption = "Lower is better. The swarm searches (a sample of a large table), and a local search finishes."
+    return chart("Convergence", draw, caption)
 
 
 def _colour(number: int) -> str:

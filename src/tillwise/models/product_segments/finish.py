@@ -14,7 +14,9 @@ _PARENTS = 4
 _IDLE_ROUNDS = 2
 _MOST_ROUNDS = 30
 _MOST_STEPS = 300
-_FINALISTS = 8
+_FINALISTS = 16
+_CLOSE = 0.01  # relative; an optimum further behind than this is out of the running
+_SHAKE = 0.3  # of the spread within segments
 _SAME = 1e-6  # relative; about what single precision can tell apart
 
 
@@ -51,4 +53,13 @@ def explore(packed: Packed, leader: np.ndarray, rng: np.random.Generator) -> np.
         idle = idle + 1 if record - fitness[0] <= 10 * _SAME * abs(record) else 0
         if idle == _IDLE_ROUNDS:
             break
-    return centres
+    if np.count_nonzero(_close(fitness)) > 1:
+        # Near ties mean a valley with a rough floor: many optima that differ in a few borderline rows.
+        spread = np.sqrt(abs(fitness[0]) / points.size)
+        tries = rng.normal(centres[0], _SHAKE * spread, (count, *leader.shape))
+        centres, fitness = settle(packed, np.concatenate([centres, tries]), rng)
+    return centres[_close(fitness)]
+
+
+def _close(fitness: np.ndarray) -> np.ndarray:
+    return fitness - fitness[0] <= _CLOSE * abs(fitness[0])

@@ -34,9 +34,13 @@ def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return labels
 
 
+def by_rows(array: np.ndarray) -> np.ndarray:
+    """The one layout that the kernels are given, so that numba compiles each of them once."""
+    return np.require(array, float, ("C", "W"))
+
+
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    # One layout, so that numba compiles once.
-    return _nearest(np.require(points, float, "CW"), np.require(centres, float, "CW"))
+    return _nearest(by_rows(points), by_rows(centres))
 
 
 @numba.njit(cache=True)

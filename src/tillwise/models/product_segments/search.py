@@ -7,7 +7,7 @@ import numpy as np
 from tillwise.errors import InputError
 from tillwise.models.product_segments.finish import explore, settle
 from tillwise.models.product_segments.lloyd import pack
-from tillwise.models.product_segments.partition import Partition, hartigan
+from tillwise.models.product_segments.partition import Partition, by_rows, hartigan
 from tillwise.models.product_segments.settings import SegmentSettings
 from tillwise.models.product_segments.swarm import fly
 
@@ -22,7 +22,7 @@ class Clustering(NamedTuple):
 def cluster(points: np.ndarray, settings: SegmentSettings) -> Clustering:
     """The partition of `points` into `settings.k` segments with the least sum of squared distances."""
     rng = np.random.default_rng(settings.seed)
-    points = np.require(points, float, "CW")
+    points = by_rows(points)
     middle = points.mean(axis=0)
     sample = points[sample_rows(points, SWARM_ROWS, settings.k, rng)] - middle
     packed = pack(sample)

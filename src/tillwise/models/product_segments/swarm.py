@@ -18,7 +18,7 @@ def fly(
     position = centres.reshape(particles, -1)  # the same memory, with a row for each particle
     best_fitness = lloyd_step(packed, centres, rng)
     velocity, best = np.zeros_like(position), position.copy()
-    leader = best_fitness.argmin()
+    leader = int(best_fitness.argmin())
     history = [float(best_fitness[leader])]
     for inertia in draw_inertia(settings, rng):
         # Each 64 random bits make four uniform draws, at a fraction of the cost of floats.
