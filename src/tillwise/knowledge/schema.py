@@ -14,6 +14,8 @@ DOMAINS = {
 NODE_TYPES = tuple(name for names in DOMAINS.values() for name in names)
 # An attribute is a triple too: its predicate is the attribute's name, and its object has one of these types.
 LITERAL_TYPES = ("number", "text")
+NAMED_TYPES = ("merchant", "brand", "trade_area", "category", "tag")  # known by a name, not by an id
+MENTIONED_TYPES = ("merchant", "brand", "category", "tag")
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,16 @@ class Relation:
 
 RELATIONS = (
     Relation("store", "near", "store", "kilometres"),
+    Relation("store", "possibly_same_as", "store", "kilometres"),
     Relation("store", "branch_of", "merchant"),
     Relation("store", "in_trade_area", "trade_area"),
     Relation("store", "sells", "product"),
     Relation("store", "serves", "intent"),
     Relation("store", "in_category", "category"),
     Relation("store", "tagged", "tag"),
-    Relation("store", "mentions", "brand"),
-    Relation("store", "mentions", "category"),
     Relation("product", "made_by", "brand"),
     Relation("product", "in_category", "category"),
     Relation("product", "tagged", "tag"),
-    Relation("product", "mentions", "brand"),
-    Relation("product", "mentions", "category"),
     Relation("customer", "tagged", "tag"),
     Relation("customer", "interested_in", "intent", "share of the customer's interest"),
     Relation("intent", "has_object", "category"),
@@ -46,6 +45,8 @@ RELATIONS = (
     Relation("purchases", "at_store", "store"),
     Relation("purchases", "at_time", "tag", "purchases"),
     Relation("purchases", "at_place", "tag", "purchases"),
+    Relation("purchases", "at_place", "trade_area", "purchases"),
+    *(Relation(owner, "mentions", named) for owner in ("store", "product") for named in MENTIONED_TYPES),
 )
 
 TRIPLES = Table(

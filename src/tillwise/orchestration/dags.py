@@ -6,6 +6,7 @@ from airflow.sdk import DAG, Context, get_parsing_context
 from airflow.sdk.exceptions import AirflowTimetableInvalid
 
 from tillwise.errors import InputError
+from tillwise.orchestration.graph_dag import GRAPH_DAG, graph_dag
 from tillwise.orchestration.scoring_dag import scoring_dag
 from tillwise.orchestration.step import Step, new_dag
 from tillwise.orchestration.training_dag import training_dag
@@ -18,6 +19,8 @@ def all_dags() -> Iterator[DAG]:
     for model in model_names():
         if wanted in (None, f"{model}_train", f"{model}_score"):
             yield from _model_dags(model)
+    if wanted in (None, GRAPH_DAG):
+        yield graph_dag()
 
 
 def _model_dags(model: str) -> list[DAG]:

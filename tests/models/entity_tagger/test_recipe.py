@@ -48,6 +48,18 @@ def test_offsets_point_into_the_text_as_it_was_typed(tagger):
     assert found["confidence"].between(0.5, 1.0001).all()
 
 
+def test_a_repeated_text_gets_its_spans_each_time(tagger):
+    found = spans(tagger, "alder boots", "jeans in red", "alder boots")
+    assert (found["text_id"] + " " + found["text"]).tolist() == [
+        "t0 alder",
+        "t0 boots",
+        "t1 jeans",
+        "t1 red",
+        "t2 alder",
+        "t2 boots",
+    ]
+
+
 def test_a_text_longer_than_the_encoder_s_window_is_tagged_to_its_end(tagger):
     found = spans(tagger, "is the parka from rowan in stock ? " * 150)
     assert (found["text"] == "parka").sum() == 150

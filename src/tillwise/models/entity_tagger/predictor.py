@@ -46,8 +46,10 @@ class Tagger(Predictor):
 
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
         texts = tables["texts"].reindex(columns=["text_id", "text"]).astype("str")
-        passages = cut(texts["text"].fillna(""), self.lowercase)
-        return with_texts(self.spans([self.example(passage) for passage in passages]), texts)
+        codes, distinct = pd.factorize(texts["text"])  # a log repeats its queries, and each is tagged once
+        spans = self.spans([self.example(passage) for passage in cut(distinct, self.lowercase)])
+        copies = pd.DataFrame({"row": np.arange(len(texts)), "code": codes})
+        return with_texts(copies.merge(spans.rename(columns={"row": "code"})).drop(columns="code"), texts)
 
     def example(
         self, passage: Passage, states: np.ndarray | None = None, matches: Matches | None = None

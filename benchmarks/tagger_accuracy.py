@@ -1,0 +1,40 @@
+"""The figures of docs/results/entity_tagger.md: `python -m benchmarks.tagger_accuracy CORPUS`.
+
+Each corpus is encoded once and trained on with three seeds, which is too slow to be a case of `make bench`.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from tillwise.data.read import read_table
+from tillwise.models.contract import Context, Features, Trained
+from tillwise.models.entity_tagger.recipe import RECIPE
+from tillwise.models.entity_tagger.settings import TaggerSettings
+from tillwise.models.entity_tagger.spec import SPEC
+
+SEEDS = (0, 1, 2)
+
+
+def measure(features: Features, seed: int) -> dict[str, dict[str, float]]:
+    settings = TaggerSettings(seed=seed)
+    tagger = RECIPE.fit(features, settings, Context())
+    result = RECIPE.evaluate(
+        features, Trained(settings, tagger, tagger, pd.DataFrame(), pd.DataFrame()), Context()
+    )
+    return {"model": result.metrics, **result.baselines}
+
+
+def main(corpus: str, lexicon: str | None = None) -> None:
+    folder = Path(os.environ["TILLWISE_TEST_DATA"], corpus)
+    files = {name: f"{name}.conll.gz" for name in ("train", "dev", "test")} | {"lexicon": lexicon}
+    tables = {t.name: read_table(f"{folder}/{files[t.name]}", t).frame for t in SPEC.tables if files[t.name]}
+    features = RECIPE.features(tables, TaggerSettings())
+    results = pd.concat({seed: pd.DataFrame(measure(features, seed)).T for seed in SEEDS})
+    print(results.round(4), results.groupby(level=1).mean().round(4), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,101 @@
+"""Pictures of the graph: its schema, and one node's neighbourhood."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tillwise.knowledge.query import Graph, Node
+from tillwise.knowledge.schema import DOMAINS, RELATIONS
+from tillwise.report.blocks import Figure
+from tillwise.report.charts import COLOURS, GREY, chart, shorten
+
+Point = tuple[float, float]
+_INK = "#444444"
+_COLOUR = {name: colour for colour, names in zip(COLOURS, DOMAINS.values(), strict=False) for name in names}
+_PLACE: dict[str, Point] = {
+    "merchant": (3.4, 3.0),
+    "trade_area": (0.6, 3.0),
+    "store": (3.4, 1.9),
+    "purchases": (0.6, 1.5),
+    "customer": (0.6, -0.6),
+    "tag": (2.6, 0.3),
+    "intent": (4.6, -0.6),
+    "category": (7.4, 0.3),
+    "product": (6.6, 1.9),
+    "brand": (7.4, 3.0),
+}
+_DRAWN_OF_A_RELATION = 5
+
+
+def schema(graph: Graph) -> Figure:
+    counts = dict(graph.sql("SELECT type, count(*) FROM nodes GROUP BY ALL").itertuples(index=False))
+    present = set(
+        graph.sql(
+            "SELECT DISTINCT subject_type, object_type FROM edges WHERE predicate != 'mentions'"
+        ).itertuples(index=False)
+    )
+    links: dict[tuple[str, str], list[str]] = {}
+    for relation in RELATIONS:
+        if relation.predicate != "mentions":
+            links.setdefault((relation.subject_type, relation.object_type), []).append(relation.predicate)
+
+    def draw(axes: Axes) -> None:
+        for (start, end), predicates in links.items():
+            label, colour = ", ".join(predicates), _INK if (start, end) in present else GREY
+            if start == end:
+                axes.text(*np.add(_PLACE[start], (0.35, 0.22)), f"↻ {label}", size=7, color=colour)
+            else:
+                _link(
+                    axes, _PLACE[start], _PLACE[end], label, colour, arrowstyle="-|>", shrinkA=28, shrinkB=28
+                )
+        for name, place in _PLACE.items():
+            _box(axes, place, name, f"{counts.get(name, 0):,}", faint=name not in counts)
+        axes.set(xlim=(-0.2, 8.2), ylim=(-1, 3.4))
+        axes.axis("off")
+
+    caption = (
+        "Entities are blue, concepts orange and events green, each with its count. What is faint has no data "
+        "in this graph. Mentions in text are not drawn."
+    )
+    return chart("The schema", draw, caption, size=(9, 4.8))
+
+
+def neighbourhood(graph: Graph, centre: Node) -> Figure:
+    neighbours = graph.neighbours(centre)
+    drawn = neighbours.groupby("predicate").head(_DRAWN_OF_A_RELATION)
+    rows = (len(drawn) + 1) // 2
+
+    def name(node: Node) -> str:
+        return shorten(next(iter(graph.facts(node).query("attribute == 'name'")["text"]), node.id))
+
+    def draw(axes: Axes) -> None:
+        for position, row in enumerate(drawn.itertuples()):
+            on_right, line = divmod(position, rows)
+            place = (1.0 if on_right else -1.0, (rows - 1) / 2 - line)
+            label = f"near, {row.value:.1f} km" if row.predicate == "near" else row.predicate
+            _link(axes, (0, 0), place, label, _INK, along=0.72, arrowstyle="-")
+            _box(axes, place, row.type, name(Node(row.type, row.id)), align="left" if on_right else "right")
+        _box(axes, (0, 0), centre.type, name(centre))
+        axes.set(xlim=(-1.9, 1.9), ylim=(-rows / 2 - 0.1, rows / 2 + 0.1))
+        axes.axis("off")
+
+    caption = f"{len(drawn)} of its {len(neighbours):,} neighbours. `tillwise graph query` lists them all."
+    return chart(f"Around {centre}", draw, caption, size=(9, 0.8 + 0.44 * rows))
+
+
+def _link(
+    axes: Axes, start: Point, end: Point, label: str, colour: str, along: float = 0.55, **style: Any
+) -> None:
+    axes.annotate("", end, start, arrowprops={"color": colour, "linewidth": 0.7, **style}, zorder=1)
+    x, y = np.average([start, end], axis=0, weights=(1 - along, along))
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    axes.text(x, y, label, size=7, color=colour, ha="center", va="center", bbox=backing, zorder=2)
+
+
+def _box(
+    axes: Axes, place: Point, node_type: str, label: str, faint: bool = False, align: str = "center"
+) -> None:
+    frame = {"boxstyle": "round", "fc": "white", "ec": _COLOUR[node_type], "linewidth": 0.5 if faint else 1.8}
+    colour = GREY if faint else "black"
+    axes.text(*place, f"{node_type}\n{label}", size=8, color=colour, ha=align, va="center", bbox=frame)
