@@ -61,6 +61,7 @@ RESAVINGS = {
     "empty-rows.csv": CLEAN.replace("\n17850", "\n\n  \n,,,,\n17850") + "\n\n",
     "totals.csv": CLEAN + "Total,,1239.5,,\n",
     "apart-accents.csv": CLEAN.replace("ö", "o\u0308"),
+    "no-break-space.csv": CLEAN.replace(" ", "\xa0"),
     "windows.csv": CLEAN.encode("cp1252"),
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "unicode.txt": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -141,6 +142,7 @@ BROKEN = {
     "empty.xlsx": ("", "cannot be opened as a workbook"),
     "blank.xlsx": (workbook(), "nothing in it"),
     "cut.xlsx": (workbook(a=[[1]])[:-200], "cannot be opened as a workbook"),
+    "cut.json": ('[{"price": 1},', "not a whole JSON list"),
     "empty.jsonl": ("", "nothing in it"),
     "cut.jsonl": ('{"price": 1}\n{"pri', "row 2: is not one whole JSON object"),
 }
@@ -213,6 +215,15 @@ def test_choosing_a_sheet(read_text, tmp_path):
     with pytest.raises(InputError, match="Did you mean 'North'"):
         read_table(f"{tmp_path}/b.xlsx#Nort", IDS)
     assert read_text(workbook(a=[["x"]], IDs=[["id"], ["i"]]), IDS, name="b.xlsx").frame.id.tolist() == ["i"]
+
+
+def test_a_sheet_of_notes_is_passed_over(read_text):
+    book = workbook(Notes=[["Exported on Monday"]], Data=[["id"], ["a"]])
+    assert read_text(book, IDS, name="b.xlsx").frame.id.tolist() == ["a"]
+
+
+def test_a_json_list_of_rows(read_text):
+    assert read_text('[\n {"id": "a"},\n {"id": 7}\n]', IDS, name="a.json").frame.id.tolist() == ["a", "7"]
 
 
 def test_what_excel_has_damaged_is_named(read_text):

@@ -19,11 +19,15 @@ def header_key(header: str) -> str:
     return _SPACING.sub("", unicodedata.normalize("NFKC", header).casefold())
 
 
+def count_known(row: Sequence[str], expected: Collection[str]) -> int:
+    return len({header_key(cell) for cell in row}.intersection(expected))
+
+
 def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:
     """The position of the header among a file's first rows, given the keys of the headers sought."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     wide = [position for position, count in enumerate(filled) if count > max(filled) / 2] or [0]
-    known = [len({header_key(cell) for cell in row}.intersection(expected)) for row in rows]
+    known = [count_known(row, expected) for row in rows]
     best = max(range(len(rows)), key=lambda position: (known[position], filled[position]))
     # One known name in a narrow row is more likely a title, such as "Sales", than a header.
     return best if known[best] > (0 if best in wide else 1) else wide[0]

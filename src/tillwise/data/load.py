@@ -12,7 +12,7 @@ from tillwise.data import limits
 from tillwise.data.cells.stored import MIXED, TEXT, as_text, to_mask
 from tillwise.data.formats.decoding import decode
 from tillwise.data.formats.delimited import read_delimited
-from tillwise.data.formats.records import read_json_lines, read_parquet
+from tillwise.data.formats.records import read_json, read_parquet
 from tillwise.data.formats.tokens import read_conll, read_words
 from tillwise.data.formats.workbook import read_workbook
 from tillwise.data.options import ReadOptions
@@ -71,7 +71,7 @@ def _read_file(
         )
     data, notes = decode(data, file.place, options.encoding)
     if suffix in _JSON:
-        raw = without_empty_rows(read_json_lines(bytes(data), file.place))
+        raw = without_empty_rows(read_json(bytes(data), file.place))
     elif table.layout == "rows" or suffix == ".csv":
         raw = _without_totals(
             without_empty_rows(read_delimited(data, file.place, options.separator, expected))

@@ -22,6 +22,7 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 YES = pa.array(["1", "true", "t", "yes", "y", "是", "ja", "wahr", "oui", "vrai", "sí", "sim"], TEXT)
 NO = pa.array(["0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "faux", "não"], TEXT)
 _NO_FRACTION = r"[.,]00?"  # not three zeros, which may be thousands
+_FORMATTED_ID = rf"-?\d+{_NO_FRACTION}|[1-9]\d{{0,2}}(,\d{{3}})+(\.00?)?"
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 _NO_ID = ["", *DASHES, "#N/A", r"\N"]  # NA and null may be someone's code
 _NO_TEXT = [*_NO_ID, "N/A", "n/a", "NULL", "null", "NaN"]
@@ -49,10 +50,11 @@ def _needs_no_care(ids: pa.Array) -> bool:
 def _read_ids(spellings: pa.Array) -> Parsed:
     ids = _tidy(spellings, _NO_ID).values
     parsed = Parsed(ids)
-    marked = matches(ids, r"-?\d+[.,]\d+")
-    if marked.any() and matches(ids, rf"-?\d+{_NO_FRACTION}")[marked].all():  # else 1.0 may sit beside 1.1
-        whole = pc.replace_substring_regex(ids, rf"^(-?\d+){_NO_FRACTION}$", r"\1")
-        parsed = Parsed(whole, notes=["has ids such as 12.0, read as 12"])
+    marked = matches(ids, r"-?\d+([.,]\d+)+")
+    # Ids that were formatted as numbers. All must be alike, since 1.0 beside 1.1 is a code.
+    if marked.any() and (formatted := matches(ids, _FORMATTED_ID))[marked].all():
+        whole = pc.if_else(formatted, pc.replace_substring_regex(ids, f"{_NO_FRACTION}$|,", ""), ids)
+        parsed = Parsed(whole, notes=["has ids such as 17850.0 or 17,850, which are read as 17850"])
     parsed.blame(
         matches(ids, r"-?\d([.,]\d*)?[eE]\+\d+|-?inf"),
         "is an id that was stored as a number and has lost digits",
@@ -76,6 +78,7 @@ def _tidy(spellings: pa.Array, no_value: list[str]) -> Parsed:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         # Not pc.utf8_normalize, which leaves accents apart from their letters.
         text = pa.array(text.to_pandas().str.normalize("NFC"), TEXT)
+        text = pc.replace_substring(text, "\xa0", " ")  # as text copied from a web page has
     # The two ways in which a CSV file keeps a cell as text: ="007" and '=SUM(A1).
     text = pc.replace_substring_regex(text, f'(?s)^="([^"]*)"$|^\'({FORMULA_START}.*)$', r"\1\2")
     return Parsed(blank_where(pc.is_in(text, pa.array(no_value, TEXT)), text))

@@ -1,6 +1,8 @@
-"""Formats that name their own columns: Parquet and JSON Lines."""
+"""Formats that name their own columns: Parquet and JSON."""
 
 import json
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -26,30 +28,45 @@ def read_parquet(data: memoryview, place: str) -> Raw:
     return Raw.of(place, table.column_names, [from_arrow(column) for column in table.columns])
 
 
-def read_json_lines(data: bytes, place: str) -> Raw:
+def read_json(data: bytes, place: str) -> Raw:
     """Not by Arrow's reader, which rounds long ids and refuses a column of both numbers and text."""
-    lines = data.splitlines()
-    limits.check_shape(place, len(lines), 1)
+    limits.check_shape(place, data.count(b"\n"), 1)
+    records = iter(_listed(data, place)) if data[:99].lstrip().startswith(b"[") else _lines(data, place)
     pieces: dict[str, list[Cells]] = {}
-    for start in range(0, len(lines), _BATCH_ROWS):
-        batch = enumerate(lines[start : start + _BATCH_ROWS], start + 1)
-        records = [_record(line, f"{place}, row {number}") for number, line in batch]
-        for name in dict.fromkeys(name for record in records for name in record):
-            pieces.setdefault(name, [pa.nulls(start)])
-        limits.check_shape(place, len(lines), len(pieces))
+    count = 0
+    while batch := list(islice(records, _BATCH_ROWS)):
+        for name in dict.fromkeys(chain.from_iterable(batch)):
+            pieces.setdefault(name, [pa.nulls(count)])
+        count += len(batch)
+        limits.check_shape(place, count, len(pieces))
         for name, column in pieces.items():
-            column.append(from_python([record.get(name) for record in records]))
+            column.append(from_python([record.get(name) for record in batch]))
     return Raw.of(place, list(pieces), [stack(column) for column in pieces.values()])
 
 
-def _record(line: bytes, where: str) -> dict[str, Any]:
-    try:
-        record = json.loads(line.decode()) if line.strip() else {}
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
+def _lines(data: bytes, place: str) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(data.splitlines(), 1):
+        record = _parse(line) if line.strip() else {}
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{place}, row {number}: is not one whole JSON object. Write one row to a line, such as "
+                '{"price": 9.5}, and check that the file was not cut short.'
+            )
+        yield record
+
+
+def _listed(data: bytes, place: str) -> list[dict[str, Any]]:
+    records = _parse(data)
+    if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
         raise InputError(
-            f'{where}: is not one whole JSON object. Write one row to a line, such as {{"price": 9.5}}, '
-            "and check that the file was not cut short."
+            f'{place} is not a whole JSON list of rows, such as [{{"price": 9.5}}]. Check that the file was '
+            "not cut short."
         )
-    return record
+    return records
+
+
+def _parse(text: bytes) -> Any:
+    try:
+        return json.loads(text.decode())
+    except (ValueError, RecursionError):
+        return None

@@ -6,11 +6,11 @@ import zipfile
 from collections.abc import Collection
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from tillwise.data import limits
 from tillwise.data.cells.stored import from_python
-from tillwise.data.headers import HEADER_SEARCH_ROWS, find_header, header_key
+from tillwise.data.headers import HEADER_SEARCH_ROWS, count_known, find_header, header_key
 from tillwise.data.raw import Raw
 from tillwise.errors import InputError, suggest
 
@@ -21,10 +21,8 @@ def read_workbook(data: bytes, place: str, sheet: str | None, table: str, expect
     try:
         _check_size(data, place)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet = _named_sheet(book, sheet, place) if sheet else _only_sheet(book, table, place)
-        grid = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
-            False, preserve_errors=True, empty_as_none=True
-        )
+        sheet = _named_sheet(book, sheet, place) if sheet else _only_sheet(book, table, expected, place)
+        grid = _open(book, sheet).to_python(False, preserve_errors=True, empty_as_none=True)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{place} cannot be opened as a workbook ({error}). It may be cut short, locked with a password "
@@ -76,18 +74,27 @@ def _named_sheet(book: CalamineWorkbook, wanted: str, place: str) -> str:
     return wanted if wanted in near else near[0]
 
 
-def _only_sheet(book: CalamineWorkbook, table: str, place: str) -> str:
-    """The sheet that is named after the table, or else the only visible one with anything on it."""
+def _only_sheet(book: CalamineWorkbook, table: str, expected: Collection[str], place: str) -> str:
+    """The sheet that is named after the table, or else the only visible one that looks like it."""
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     names = [name for name in names if header_key(name) == header_key(table)] or names
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name, load_merged_cells=False).start]
+        known = {
+            name: max(count_known(list(map(_label, row)), expected) for row in top)
+            for name in names
+            if (top := _open(book, name).to_python(nrows=HEADER_SEARCH_ROWS))
+        }
+        names = [name for name in known if known[name] > max(known.values()) / 2] or list(known)
     if len(names) > 1:
         raise InputError(
             f"{place} has several sheets: {', '.join(names)}. Choose one, as in {place}#{names[0]}, "
             "or with the setting sheet."
         )
     return (names or book.sheet_names)[0]
+
+
+def _open(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _value(cell: Any) -> Any:
