@@ -211,6 +211,11 @@ def test_attributes_are_typed_by_what_they_hold(cells, kind, first):
     assert (reading.kinds["x"], plain(reading.frame.x)[0]) == (kind, first)
 
 
+def test_codes_that_are_mostly_digits_get_a_note():
+    reading = read_frame(pd.DataFrame({"code": ["22423", "85123A"]}), "t", ATTRIBUTES)
+    assert reading.notes == ["Column 'code' of t is read as text, because of cells such as '85123A'."]
+
+
 def test_a_stray_word_does_not_turn_a_measurement_into_text():
     raw = pd.DataFrame({"Weight": ["1.5", "20", "3", "4", "about 5"]})
     with pytest.raises(InputError, match=r"row 5.*'about 5'.*text_columns"):

@@ -175,9 +175,11 @@ def test_one_customer_from_every_format(tmp_path):
     old.save(tmp_path / "10.xls")
     for name in ("_SUCCESS", "~$2.xlsx", "notes.md"):
         (tmp_path / name).write_text("x")
+    (tmp_path / "11.csv").touch()
     reading = read_table(str(tmp_path), IDS)
     assert reading.frame.to_dict("list") == {"id": ["17850"] * 6, "n": [1, 2, 3, 4, 5, 6]}
-    assert "notes.md is not read" in reading.notes[-1]
+    assert "11.csv has no rows" in reading.notes[0]
+    assert "notes.md is not read" in reading.notes[1]
     assert len(read_table(str(tmp_path / "*.parquet"), IDS).frame) == 2
 
 
@@ -243,6 +245,8 @@ def test_conll_keeps_every_token(read_text):
     expected = {"sentence": [0] * 6 + [1], "token": [*tokens, "Nike"], "tag": ["O"] * 6 + ["B-brand"]}
     assert frame.to_dict("list") == expected
     assert read_text(frame.to_csv(index=False), TOKENS).frame.to_dict("list") == expected
+    tabbed = frame.to_csv(index=False, sep="\t")
+    assert read_text(tabbed, TOKENS, name="a.tsv").frame.to_dict("list") == expected
     with pytest.raises(InputError, match="row 2: 'b' is not a token and a tag"):
         read_text("a\tO\nb\n", TOKENS, name="a.txt")
 

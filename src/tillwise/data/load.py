@@ -15,6 +15,7 @@ from tillwise.data.formats.delimited import read_delimited
 from tillwise.data.formats.records import read_json, read_parquet
 from tillwise.data.formats.tokens import read_conll, read_words
 from tillwise.data.formats.workbook import read_workbook
+from tillwise.data.headers import count_known, header_key
 from tillwise.data.options import ReadOptions
 from tillwise.data.raw import Raw, join_files
 from tillwise.data.schema import Table
@@ -28,6 +29,7 @@ _PARQUET = (".parquet", ".pq")
 _WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (*_DELIMITED, *_JSON, *_PARQUET, *_WORKBOOK)
 _NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11", b"\x1f\x8b", b"%PDF", b"\x89PNG")  # xlsx, xls, gzip and so on
+_MOST_NOTES = 10
 _TOTAL = r"^\s*((grand )?totals?|sum|summe|gesamt|合计|总计|汇总|總計|合計)\s*[:：]?\s*$"
 
 
@@ -50,7 +52,12 @@ def load(source: str, table: Table, expected: Collection[str], options: ReadOpti
         limits.check_shape(address, rows, len(raw.headers))
     others = sorted({file.place for file in files} - {file.place for file in wanted})
     skipped = [f"{place} is not read: it is not a table file." for place in others]
-    return join_files(parts).noting(skipped)
+    empty = [f"{part.places[0][0]} has no rows." for part in parts if not len(part)]
+    raw = join_files(parts)
+    notes = [*empty, *skipped, *raw.notes]
+    if len(notes) > _MOST_NOTES:  # a year of daily exports would say the same of each
+        notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more such notes on {address}."]
+    return replace(raw, notes=notes)
 
 
 def _read_file(
@@ -60,9 +67,8 @@ def _read_file(
     if suffix in _PARQUET or data[:4] == b"PAR1":
         return without_empty_rows(read_parquet(data, file.place))
     if suffix in _WORKBOOK:
-        return _without_totals(
-            without_empty_rows(read_workbook(bytes(data), file.place, options.sheet, table.name, expected))
-        )
+        raw = read_workbook(bytes(data), file.place, options.sheet, table.name, expected)
+        return _without_totals(without_empty_rows(raw))
 
     if bytes(data[:4]).startswith(_NOT_TEXT):
         raise InputError(
@@ -72,17 +78,22 @@ def _read_file(
     data, notes = decode(data, file.place, options.encoding)
     if suffix in _JSON:
         raw = without_empty_rows(read_json(bytes(data), file.place))
-    elif table.layout == "rows" or suffix == ".csv":
-        raw = _without_totals(
-            without_empty_rows(read_delimited(data, file.place, options.separator, expected))
-        )
+    elif table.layout == "rows" or suffix == ".csv" or _has_header(data, table):
+        raw = read_delimited(data, file.place, options.separator, expected)
+        raw = _without_totals(without_empty_rows(raw))
     elif table.layout == "conll":
         raw = read_conll(bytes(data), file.place, first_sentence=rows_before)  # past every earlier sentence
     else:
-        raw = read_words(
-            bytes(data), file.place, PurePosixPath(file.path).name.split(".")[0] if several else None
-        )
+        label = PurePosixPath(file.path).name.split(".")[0] if several else None
+        raw = read_words(bytes(data), file.place, label)
     return raw.noting(notes)
+
+
+def _has_header(data: memoryview, table: Table) -> bool:
+    """Whether a file of tokens or words is an ordinary tab-separated table after all."""
+    first_line = str(data[:1_000], "utf-8", "ignore").partition("\n")[0]
+    names = {header_key(column.name) for column in table.columns if not column.optional}
+    return count_known(first_line.split("\t"), names) == len(names)
 
 
 def with_constants(raw: Raw, values: dict[str, str]) -> Raw:

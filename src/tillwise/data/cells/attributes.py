@@ -18,10 +18,10 @@ _LONG_CODE = 1e15  # whole numbers from here on are codes, and would lose digits
 
 
 def parse_attribute(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
-    kind, parsed = _parse_typed(cells, style) or ("text", None)
-    if parsed is None or parsed.blanks().all():
+    typed = _parse_typed(cells, style)
+    if typed is None or typed[1].blanks().all():
         return "text", parse_text(cells, may_be_blank=True)
-    return kind, parsed
+    return typed
 
 
 def parse_passenger(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
@@ -78,9 +78,13 @@ def _parse_measure(cells: Cells, text: Cells, style: Style) -> tuple[Kind, Parse
     if strays is None:
         return "number", parsed
     spellings = text.filter(readable).unique()
-    same_width = len(pc.utf8_length(spellings).unique()) == 1 and matches(spellings, r"\d+").all()
+    same_width = len(pc.utf8_length(spellings).unique()) == 1 and matches(spellings, r"\d{4,}").all()
     if same_width or readable.sum() < _MOSTLY * (readable.sum() + strays.rows.sum()):
-        return None  # such as stock codes 22423 and 85123A
+        codes = parse_text(cells, may_be_blank=True)  # such as 22423 and 85123A
+        if readable.any():
+            example = text[int(strays.rows.argmax())].as_py()[:40]
+            codes.notes.append(f"is read as text, because of cells such as {example!r}")
+        return "text", codes
     # Reading this as text would quietly cost the model a measurement.
     fix = "Correct or empty the cell, or list the column in the setting text_columns."
     parsed.faults[parsed.faults.index(strays)] = Fault(strays.rows, "is not a number, unlike the rest", fix)
