@@ -72,7 +72,7 @@ def test_one_row_encodes_as_it_does_in_a_frame():
 
 
 def test_unseen_categories_match_only_themselves():
-    codes = Encoder.fit(ROWS, SETTINGS).encode(pd.DataFrame({"colour": ["green", " Green", "pink", None]}))
+    codes = Encoder.fit(ROWS, SETTINGS).encode(pd.DataFrame({"colour": ["green", " Green.", "pink", None]}))
     assert pd.factorize(codes[:, -1])[0].tolist() == [0, 0, 1, 2]
 
 

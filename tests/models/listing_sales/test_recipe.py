@@ -40,6 +40,15 @@ def test_it_finds_what_the_sample_shop_plants(typed, train):
     assert result.metrics == RECIPE.test(features, trained.settings, trained.held_out, Context())
 
 
+def test_refit_skips_ahead_to_where_a_replay_ends(typed, train):
+    rows = typed(RECIPE.sample(Shop(scale=0.4))["listings"])
+    trained = train(rows, warmup=50, window=80)[1]
+    replayed, final = trained.held_out.learner, trained.final.learner
+    x = replayed.encoder.encode(rows)
+    replayed.replay(x[50:], rows["sales"][50:].to_numpy())
+    pd.testing.assert_frame_equal(final.predict(x), replayed.predict(x), rtol=1e-9)
+
+
 def test_nothing_is_known_before_it_arrives(listings, train):
     changed = listings.copy()
     changed.loc[400:, "sales"] *= 50

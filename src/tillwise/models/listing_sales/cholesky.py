@@ -11,7 +11,8 @@ from scipy.linalg import blas, lapack
 
 from tillwise.errors import NonFiniteError
 
-_FUSED = {"contract", "reassoc"}  # lets the loops use vector instructions, and still honours NaN
+# Fused arithmetic that still honours NaN, and no check for zero at each division by a pivot.
+_compiled = njit(cache=True, fastmath={"contract", "reassoc", "arcp"}, error_model="numpy")
 
 
 def factorise(matrix: np.ndarray) -> np.ndarray:
@@ -41,7 +42,7 @@ def condition(matrix: np.ndarray, whitened: np.ndarray) -> np.ndarray:
     return blas.dsyrk(-1.0, whitened, 1.0, matrix.T, trans=True, lower=True, overwrite_c=True).T
 
 
-@njit(cache=True, fastmath=_FUSED)
+@_compiled
 def explain(factor: np.ndarray, z: np.ndarray, likeness: np.ndarray) -> tuple[float, float, float]:
     """What the held rows explain of a new row's y, 1 and variance. Whitens `likeness` in place."""
     size = len(likeness)
@@ -57,7 +58,7 @@ def explain(factor: np.ndarray, z: np.ndarray, likeness: np.ndarray) -> tuple[fl
     return of_y, of_one, of_variance
 
 
-@njit(cache=True, fastmath=_FUSED)
+@_compiled
 def append(
     factor: np.ndarray, z: np.ndarray, likeness: np.ndarray, y: float, one: float, variance: float
 ) -> tuple[float, float, float]:
@@ -72,7 +73,7 @@ def append(
     return y, one, variance
 
 
-@njit(cache=True, fastmath=_FUSED)
+@_compiled
 def drop_oldest(factor: np.ndarray, z: np.ndarray, size: int) -> None:
     """Fold the first row into the others by Givens rotations, moving each up and left by one.
 

@@ -12,13 +12,14 @@ from tillwise.models.listing_sales.rbf import RBF
 
 _GIVEAWAY = 0.97  # the share of variance explained; honest signals such as review counts reach about 0.85
 _SUSPECTS = 5
-_TIMED_SIZES = (25, 50, 100, 250, 500, 1000, 2000)
+_PROBES = 500
+_TIMED_SIZES = (20, 50, 100, 250, 500, 1000, 2000)
 
 
 def relevance(learner: Learner, x: np.ndarray) -> pd.Series:
     """Each column's share of how far predictions move when one column at a time is shuffled."""
-    x, sources = x[-500:], np.array(learner.encoder.sources)
-    shuffled = np.random.default_rng(learner.settings.seed).permutation(x)
+    shuffled = np.random.default_rng(learner.settings.seed).permutation(x)[:_PROBES]
+    x, sources = x[-_PROBES:], np.array(learner.encoder.sources)
     usual = learner.rbf.predict_mean(x)
     moved = pd.Series(
         {
@@ -63,7 +64,7 @@ def update_times(rbf: RBF, x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
             model.hold(x[:size], y[:size])
             model.predict_one(x[-1])
 
-        refit_seconds = min(repeat(refit, number=1, repeat=2))
+        refit_seconds = min(repeat(refit, number=1, repeat=3))
         update_seconds = min(repeat(partial(model.learn_one, x[-1], y[-1]), number=1, repeat=5))
         times[size] = {"Refit": 1000 * refit_seconds, "Update": 1000 * update_seconds}
     return pd.DataFrame.from_dict(times, orient="index")

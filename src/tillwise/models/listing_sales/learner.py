@@ -62,11 +62,10 @@ class Learner:
     def learn(self, x: np.ndarray, sales: np.ndarray) -> None:
         """End as `replay` would, but predict only the rows whose errors are kept."""
         self.check_room(len(sales))
-        if len(sales) > RECENT:
-            self.rbf.hold(
-                np.vstack([self.rbf.x, x[:-RECENT]]), np.append(self.rbf.y, np.log1p(sales[:-RECENT]))
-            )
-        self.replay(x[-RECENT:], sales[-RECENT:])
+        if (early := len(sales) - RECENT) > len(self.rbf.y):  # enough to pay for a fresh factor
+            self.rbf.hold(np.vstack([self.rbf.x, x[:early]]), np.append(self.rbf.y, np.log1p(sales[:early])))
+            x, sales = x[early:], sales[early:]
+        self.replay(x, sales)
 
     def replay(self, x: np.ndarray, sales: np.ndarray) -> pd.DataFrame:
         """Predict each row and then learn it. The very first row has no errors before it, so no range."""

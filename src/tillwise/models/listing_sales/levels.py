@@ -23,10 +23,10 @@ _SIMPLIFIED = str.maketrans("鑽藍貓紅兩顆個", "钻蓝猫红两颗个")
 
 
 def label(value: Any) -> str:
-    """One spelling whatever the case, spacing or character width, and for 38 as text or as a number."""
+    """One spelling whatever the case, spacing, width or final stop, and for 38 as text or as a number."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", str(value)).casefold().split()).rstrip(".")
 
 
 def category_code(text: str) -> float:

@@ -10,7 +10,6 @@ from tillwise.models.listing_sales.kernels import Kernel
 from tillwise.models.listing_sales.replay import replay
 
 _BLOCK = 512  # rows at a time, which bounds the memory of kernel matrices
-_FEW = 50  # fewer rows slide faster one by one than by a replay and a fresh factor
 
 
 class RBF:
@@ -75,7 +74,7 @@ class RBF:
         mean, variance = np.empty((2, len(y)))
         if len(y[:room]):
             mean[:room], variance[:room] = self._grow(x[:room], y[:room])
-        if len(y[room:]) >= _FEW:
+        if len(y[room:]) >= 10 + self.capacity // 12:  # enough to pay for a fresh factor afterwards
             mean[room:], variance[room:] = self._slide(x[room:], y[room:])
         else:
             for row in range(room, len(y)):
