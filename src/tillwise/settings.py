@@ -34,6 +34,11 @@ class Settings(Options):
 
     seed: int = setting(0, "The same seed and data give the same result on a CPU.", ge=0, lt=2**31)
 
+    @property
+    def resumes(self) -> bool:
+        """Whether the run carries on from the champion, and so takes over its model settings."""
+        return False
+
     def search_space(self) -> dict[str, Search]:
         """The settings that a sweep may tune. Override to drop those that other settings make idle."""
         return {

@@ -18,6 +18,12 @@ def test_missing_and_unseen_levels_have_their_own_codes():
     assert label_codes(pd.Series(["a", "b", "z", None]), levels).tolist() == [2, 3, UNSEEN, MISSING]
 
 
+def test_spellings_of_one_level_share_its_code():
+    levels = label_levels(pd.Series(["Coats", "coats", "coats", "shoes"]))
+    assert levels == ["coats", "shoes"]
+    assert label_codes(pd.Series(["COATS", "ｃｏａｔｓ", "coats."]), levels).tolist() == [2, 2, 2]
+
+
 def test_signed_log1p_keeps_order_and_comes_back():
     values = np.sort(np.random.default_rng(0).standard_cauchy(200))
     assert (np.diff(signed_log1p(values)) > 0).all()

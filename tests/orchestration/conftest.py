@@ -43,7 +43,7 @@ def page(stack, request):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.goto(stack.airflow.url)
         page.fill("input[name=username]", stack.airflow.user)
         page.fill("input[name=password]", stack.airflow.password)

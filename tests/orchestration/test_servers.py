@@ -63,7 +63,7 @@ def test_the_form_trains_on_a_users_file_and_links_to_mlflow(stack, page, tmp_pa
     page.get_by_role("button", name="Trigger").first.click()
     page.fill("[name=element_input_orders]", str(tmp_path / "orders.csv"))
     page.fill("[name=element_columns]", "orders.customer_id=Buyer")
-    page.fill("#element_trials input", "2")
+    page.fill("input[name=element_trials]", "2")
     with page.expect_response(
         lambda reply: reply.request.method == "POST" and "dagRuns" in reply.url
     ) as reply:

@@ -115,9 +115,9 @@ def _print_registered(registered: "Registered", out: Path | None) -> None:
 
 def _print_record(record: "Record", lines: list[str]) -> None:
     from tillwise.cli.display import print_grid
-    from tillwise.pipeline.summary import SYNTHETIC, comparison, standings
+    from tillwise.pipeline.summary import alerts, comparison, standings
 
-    click.echo("\n".join([*([SYNTHETIC] if record.job.synthetic else []), record.headline, "", *lines, ""]))
+    click.echo("\n".join([*alerts(record), record.headline, "", *lines, ""]))
     click.echo("\n".join([*standings(record), ""]))
     print_grid(comparison(record, most_metrics=5))
 

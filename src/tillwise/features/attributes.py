@@ -1,5 +1,6 @@
 """Sorts a table's further columns into numbers, categories and those of no use."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -40,10 +41,25 @@ def sort_attributes(frame: pd.DataFrame, skip: Iterable[str] = ()) -> Attributes
 
 
 def label_levels(values: pd.Series) -> list[str]:
-    return sorted(values.dropna().unique())
+    """The commonest spelling of each level, sorted."""
+    counts = values.value_counts().to_dict()
+    spellings = sorted(counts, key=lambda text: (counts[text], text))
+    return sorted({_folded(text): text for text in spellings}.values())
 
 
 def label_codes(values: pd.Series, levels: Sequence[str]) -> np.ndarray:
     """Codes from `FIRST_LEVEL` up, with `MISSING` and `UNSEEN` reserved."""
-    position = pd.Index(levels, dtype="str").get_indexer(values)
+    known = {_folded(level): code for code, level in enumerate(levels, FIRST_LEVEL)}
+    position, spellings = pd.factorize(values)  # a blank is at -1
+    return np.array([*(known.get(_folded(text), UNSEEN) for text in spellings), MISSING])[position]
+
+
+def id_codes(values: pd.Series, known: Sequence[str]) -> np.ndarray:
+    """As `label_codes`, for ids, which must match to the letter."""
+    position = pd.Index(known, dtype="str").get_indexer(values)
     return np.where(position >= 0, position + FIRST_LEVEL, np.where(values.isna(), MISSING, UNSEEN))
+
+
+def _folded(text: str) -> str:
+    """People type one category in any case or letter width, and some end it with a full stop."""
+    return unicodedata.normalize("NFKC", str(text)).casefold().rstrip(".")

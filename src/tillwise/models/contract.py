@@ -87,7 +87,7 @@ class Trained(Generic[S, P]):
 
 @dataclass(frozen=True)
 class Evaluation:
-    metrics: Metrics
+    metrics: Metrics  # with `<objective>_margin`, a smaller gap to a baseline is reported as a tie
     baselines: dict[str, Metrics]  # same split, same metric names
     predictions: pd.DataFrame  # from which `metrics` can be recomputed
     headline: str  # the answer, in a merchandiser's words; the report opens with it

@@ -62,7 +62,7 @@ def _setting(name: str, info: FieldInfo, section: str, configured: Mapping[str, 
     else:
         empty = "" if info.default in (None, (), [], {}) else f"Empty means {info.default}."
     help_text = f"{info.description} {empty}"
-    schema = TypeAdapter(info.annotation).json_schema()
+    schema = TypeAdapter(info.annotation or str).json_schema()
     (first, *others) = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
     # Limits are left to the setting's own check, whose message is better than the form's.
     if not others and first.get("type") == "boolean":

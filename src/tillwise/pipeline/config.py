@@ -45,7 +45,7 @@ class ScoreConfig(_Block):
 
 class Config(_Block):
     kind: str
-    trials: int | None = Field(None, ge=0, le=MAX_TRIALS)
+    trials: int | None = Field(default=None, ge=0, le=MAX_TRIALS)
     settings: dict[str, Any] = {}
     score: ScoreConfig = ScoreConfig()
 

@@ -32,6 +32,8 @@ class Job(BaseModel):
     store_uri: str
     run_id: str | None = None  # in MLflow; `fit` has none
     champion: int | None = None  # as the run started, so that every step sees the same one
+    inherited: dict[str, Any] = {}  # the champion's settings, in a run that resumes from it
+    alerts: list[str] = []
 
     @classmethod
     def of(cls, request: TrainRequest, tables: dict[str, Extracted], store: Store) -> Self:
@@ -80,7 +82,7 @@ class Job(BaseModel):
         return pick(RunOptions, self.given)
 
     def settings(self, tuned: dict[str, Any] | None = None) -> Settings:
-        return pick(self.spec.settings, (tuned or {}) | self.given)
+        return pick(self.spec.settings, self.inherited | (tuned or {}) | self.given)
 
     @property
     def data_settings(self) -> Settings:

@@ -18,7 +18,7 @@ def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
         if champion and champion.number == number:
             return f"Version {number} is the champion.", False
         if not version.passed:
-            return f"Version {number} failed the gate, and has no alias. {version.reasons}", False
+            return f"Version {number} failed the gate, and has no alias.", False
         challenger = registry.aliased(CHALLENGER)
         if version.synthetic and any(other and not other.synthetic for other in (champion, challenger)):
             return (

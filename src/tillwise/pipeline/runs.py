@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from tillwise.errors import InputError
+from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive, local_lock
 from tillwise.tracking.registry import Registry
@@ -30,14 +31,31 @@ def start(job: Job, owner: str, key: str | None = None) -> Job:
             ]
         run = earlier[0] if earlier else Run.create(job.model, _tags(job) | {"key": key, "owner": owner})
         run.reopen({"owner": owner})
-    comparable = champion and champion.synthetic == job.synthetic
-    job = job.model_copy(
-        update={"run_id": run.id, "champion": champion.number if comparable and champion else None}
-    )
+    job = job.model_copy(update={"run_id": run.id})
+    if champion and champion.synthetic == job.synthetic:
+        job = job.model_copy(update={"champion": champion.number})
+        if job.data_settings.resumes:
+            job = _resuming(job, champion.number)
     for name, table in job.tables.items():
         run.log_dataset(name, table.fingerprint, table.source, table.kinds, table.rows)
     job.save()
     return Job.load(job.uri)
+
+
+def _resuming(job: Job, champion: int) -> Job:
+    registry = Registry(job.model)
+    with registry.files(champion) as folder:
+        theirs = read_manifest(folder).settings
+    inherited = {
+        name: value for name, value in theirs.items() if name not in job.spec.data_settings.model_fields
+    }
+    alerts = [
+        f"This run carries on from the champion, version {champion}. Rows that only version {later.number} "
+        "learned are not in it, unless they were given again."
+        for later in registry.versions()[-1:]
+        if later.number > champion and later.synthetic == job.synthetic
+    ]
+    return job.model_copy(update={"inherited": inherited, "alerts": alerts})
 
 
 def _tags(job: Job) -> dict[str, object]:

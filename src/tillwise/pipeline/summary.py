@@ -27,14 +27,14 @@ def write_report(record: Record, folder: Path) -> None:
         _settings(record),
     ]
     subtitle = f"{job.model} · {job.spec.question} · {record.evaluated_at}"
-    page = render(job.spec.title, subtitle, record.headline, alerts(record), sections)
+    page = render(
+        job.spec.title, subtitle, record.headline, alerts(record), [s for s in sections if s.blocks]
+    )
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def alerts(record: Record) -> list[str]:
-    found = []
-    if record.job.synthetic:
-        found.append(SYNTHETIC)
+    found = [SYNTHETIC] * record.job.synthetic + record.job.alerts
     if record.verdict and not record.verdict.passed:
         found.append(" ".join(["This version failed the gate.", *record.verdict.reasons]))
     return found
@@ -51,8 +51,9 @@ def standings(record: Record) -> list[str]:
             continue
         ours = record.metrics[metric]
         best = min(rivals, key=lambda name: objective.lead(ours, rivals[name]))
-        if show(ours) == show(rivals[best]):
-            standing = f"The model ties with the baseline {best}"
+        margin = record.metrics.get(f"{metric}_margin", 0)
+        if show(ours) == show(rivals[best]) or abs(ours - rivals[best]) < margin:
+            standing = f"The model is level with the baseline {best}"
         elif objective.lead(ours, rivals[best]) > 0:
             standing = "The model beats every baseline"
         else:
@@ -70,7 +71,7 @@ def comparison(record: Record, most_metrics: int | None = None) -> Grid:
     objectives = [objective.metric for objective in record.job.spec.objectives if objective.metric in scores]
     shared = [name for name in scores if scores[name].count() > 1]
     names = list(dict.fromkeys([*objectives, *shared, *scores]))[:most_metrics]
-    return Grid.of("Test metrics", scores[names].rename_axis("").reset_index())
+    return Grid.of("Metrics", scores[names].rename_axis("").reset_index())
 
 
 def data_section(
@@ -100,12 +101,16 @@ def _gate(verdict: Verdict) -> Section:
 
 def _settings(record: Record) -> Section:
     job, training = record.job, record.training
-    swept = best_settings(job, training.trials)
+    origins = {
+        "you": job.given,
+        "the sweep": best_settings(job, training.trials),
+        "the champion": job.inherited,
+    }
     rows = [
         (
             name,
             show(value) if isinstance(value, float) else str(value),
-            "you" if name in job.given else "the sweep" if name in swept else "default",
+            next((origin for origin, names in origins.items() if name in names), "default"),
             job.spec.settings.model_fields[name].description,
         )
         for name, value in training.settings.items()

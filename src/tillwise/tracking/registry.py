@@ -46,7 +46,7 @@ class Version:
         tags = version.tags
         return cls(
             number=int(version.version),
-            run_id=version.run_id,
+            run_id=version.run_id or "",
             created=version.creation_timestamp / 1000,
             synthetic=tags.get("synthetic") == "true",
             passed=tags.get("gate") == "passed",
@@ -128,22 +128,26 @@ class Registry:
         return Version.of(client().create_model_version(self.model, source, run.id, tag_values(tags)))
 
     def events(self) -> list[Event]:
+        return [Event(**json.loads(text)) for _, text in sorted(self._history().items())]
+
+    def _history(self) -> dict[int, str]:
         tags = registered.tags if (registered := self._registered()) else {}
-        return [Event(**json.loads(tags[key])) for key in sorted(tags) if key.startswith(_HISTORY)]
+        places = {key.removeprefix(_HISTORY): text for key, text in tags.items() if key.startswith(_HISTORY)}
+        return {int(place): text for place, text in places.items() if place.isdecimal()}
 
     def write_events(self, events: list[Event]) -> None:
         """Append those not yet recorded. Each is also shown on the version that it concerns."""
-        for position in range(len(self.events()), len(events)):
-            event = events[position]
+        recorded = self._history()
+        for place, event in enumerate(events[len(recorded) :], max(recorded, default=0) + 1):
             text = json.dumps(asdict(event) | {"why": event.why[:1000]}, ensure_ascii=False)
-            client().set_registered_model_tag(self.model, f"{_HISTORY}{position + 1:05d}", text)
+            client().set_registered_model_tag(self.model, f"{_HISTORY}{place:05d}", text)
             summary = f"{event.when} by {event.who}: {event.why[:1000]}"
             client().set_model_version_tag(self.model, str(event.version), event.action, summary)
 
     @contextmanager
     def files(self, number: int) -> Iterator[Path]:
         """The version's stored model as a local folder, to be read only."""
-        run_id = client().get_model_version(self.model, str(number)).run_id
+        run_id = self.version(number).run_id
         with tempfile.TemporaryDirectory() as scratch:
             copy_to = scratch if workspace.tracking_server() else None
             yield Path(client().download_artifacts(run_id, "model/data/model", copy_to))

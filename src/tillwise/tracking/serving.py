@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
+from tillwise.data.schema import Table
 from tillwise.errors import InputError, suggest
 from tillwise.models.contract import Tables
 from tillwise.models.spec import Task
@@ -45,9 +46,7 @@ def unnest(task: Task, rows: pd.DataFrame) -> Tables:
     nested = [table for table in task.tables[1:] if table.name in rows]
     tables = {task.tables[0].name: rows.drop(columns=[table.name for table in nested])}
     for table in nested:
-        inherited = [
-            column.name for column in table.columns if column.name in task.key and column.name in rows
-        ]
+        inherited = _inherited(task, table, rows)
         records = {}
         for position, cell in enumerate(rows[table.name]):
             if not isinstance(cell, list | np.ndarray):
@@ -68,20 +67,24 @@ def unnest(task: Task, rows: pd.DataFrame) -> Tables:
 
 def nest(task: Task, tables: Tables) -> list[dict[str, Any]]:
     """The records of a request for `tables`, as `unnest` reads them."""
-    first, *others = (table.name for table in task.tables if table.name in tables)
-    records = {
-        name: json.loads(rows.to_json(orient="records", date_format="iso", double_precision=15))
-        for name, rows in tables.items()
-    }
-    for name in others:
-        key = [column for column in task.key if column in tables[name] and column in tables[first]]
-        holders: dict[tuple[Any, ...], dict[str, Any]] = {}
-        for row in records[first]:
-            holders.setdefault(tuple(row[column] for column in key), row)
-        for record in records[name]:
-            if holder := holders.get(tuple(record[column] for column in key)):
-                holder.setdefault(name, []).append(record)
-    return records[first]
+    first, *others = (table for table in task.tables if table.name in tables)
+    rows = _records(tables[first.name])
+    for table in others:
+        inherited = _inherited(task, table, tables[first.name])
+        holders = {tuple(row[name] for name in inherited): row for row in reversed(rows)}
+        for record in _records(tables[table.name]):
+            for key, row in holders.items():
+                if all(record.get(name) in (None, value) for name, value in zip(inherited, key, strict=True)):
+                    row.setdefault(table.name, []).append(record)
+    return rows
+
+
+def _inherited(task: Task, table: Table, rows: pd.DataFrame) -> list[str]:
+    return [column.name for column in table.columns if column.name in task.key and column.name in rows]
+
+
+def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(rows.to_json(orient="records", date_format="iso", double_precision=15))
 
 
 def _load_pyfunc(path: str) -> Served:

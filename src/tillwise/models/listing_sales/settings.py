@@ -27,6 +27,10 @@ class ListingData(Settings):
         "none", "'champion' carries on from the champion, with its settings, on rows that it has not learned."
     )
 
+    @property
+    def resumes(self) -> bool:
+        return self.resume == "champion"
+
     @field_validator("warmup")
     @classmethod
     def _share_or_count(cls, warmup: float | None) -> float | None:
@@ -64,7 +68,7 @@ class ListingSettings(ListingData):
         return self.window if self.mode == "window" else self.max_rows
 
     def search_space(self) -> dict[str, Search]:
-        if self.resume == "champion":
+        if self.resumes:
             return {}
         idle = {"window": self.mode == "incremental", "ridge_factor": self.variant == "paper"}
         return {name: search for name, search in super().search_space().items() if not idle.get(name)}
