@@ -34,8 +34,10 @@ def test_build_then_query_and_export(stores, tmp_path):
     query = ["graph", "query", "--graph", tmp_path / "g"]
     assert "8.123456" in cli(*query, "007")
     answer = json.loads(cli(*query, "007", "--relation", "near", "--json"))
-    assert (answer["id"], [row["id"] for row in answer["neighbours"]]) == ("007", ["7"])
+    assert (answer["id"], [row["name"] for row in answer["neighbours"]]) == ("007", ["ACME #2"])
+    assert "ACME #2" not in cli(*query, "007", "--relation", "sells")
     assert "2 more neighbours" in cli(*query, "Acme", "--limit", 1)
+    assert "007" in cli(*query, "--sql", "SELECT list(id) FROM nodes")
     counted = cli(*query, "--sql", "SELECT count(*) AS n FROM nodes WHERE type = 'store'", "--json")
     assert json.loads(counted) == {"rows": [{"n": 6}]}
     cli(*query, "Acme", "--export", tmp_path / "acme.graphml")

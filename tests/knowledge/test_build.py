@@ -179,6 +179,6 @@ def test_real_stores_fall_into_their_chains(real_data):
     built = build_graph({"stores": stores}, GraphSettings())
     assert len(values(built, "near")) == 2 * 738
     chain = stores["store_id"].map(objects(built, "branch_of"))
-    for start in ("HY-VEE", "WAL-MART", "WALGREENS", "KUM & GO"):
+    for start in ("HY-VEE", "FAREWAY", "WAL-MART", "KUM & GO"):
         branches = stores["name"].str.startswith(start)
         assert branches.equals(chain == chain[branches].iloc[0])

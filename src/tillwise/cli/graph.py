@@ -77,6 +77,7 @@ def query(
         node = opened.find(entity)
         facts, neighbours = opened.facts(node), opened.neighbours(node, relation)
         shown = neighbours if as_json else neighbours.groupby("predicate").head(limit)
+        shown.insert(4, "name", opened.names(shown))
         _print(node._asdict(), {"facts": facts, "neighbours": shown}, as_json)
         if hidden := len(neighbours) - len(shown):
             click.echo(f"{hidden:,} more neighbours are not shown. Raise --limit, or use --json.")
@@ -114,4 +115,5 @@ def _print(about: dict[str, str], frames: dict[str, "pd.DataFrame"], as_json: bo
             click.echo()
             # A fact is shown as it is: a postcode or a latitude must not be rounded.
             exact = {name: ".10g" for name in frame.select_dtypes("number") if name != "value"}
-            print_grid(Grid.of("", frame, formats=exact))
+            lists = {name: "str" for name, dtype in frame.dtypes.items() if dtype == "object"}
+            print_grid(Grid.of("", frame.astype(lists), formats=exact))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from tillwise.knowledge.query import Graph, Node
@@ -44,7 +45,8 @@ def schema(graph: Graph) -> Figure:
         for (start, end), predicates in links.items():
             label, colour = ", ".join(predicates), _INK if (start, end) in present else GREY
             if start == end:
-                axes.text(*np.add(_PLACE[start], (0.35, 0.22)), f"↻ {label}", size=7, color=colour)
+                x, y = _PLACE[start]
+                axes.text(x + 0.35, y + 0.22, f"↻ {label}", size=7, color=colour)
             else:
                 _link(
                     axes, _PLACE[start], _PLACE[end], label, colour, arrowstyle="-|>", shrinkA=28, shrinkB=28
@@ -65,9 +67,7 @@ def neighbourhood(graph: Graph, centre: Node) -> Figure:
     neighbours = graph.neighbours(centre)
     drawn = neighbours.groupby("predicate").head(_DRAWN_OF_A_RELATION)
     rows = (len(drawn) + 1) // 2
-
-    def name(node: Node) -> str:
-        return shorten(next(iter(graph.facts(node).query("attribute == 'name'")["text"]), node.id))
+    centre_name, *names = graph.names(pd.concat([pd.DataFrame([centre]), drawn])).map(shorten)
 
     def draw(axes: Axes) -> None:
         for position, row in enumerate(drawn.itertuples()):
@@ -75,13 +75,13 @@ def neighbourhood(graph: Graph, centre: Node) -> Figure:
             place = (1.0 if on_right else -1.0, (rows - 1) / 2 - line)
             label = f"near, {row.value:.1f} km" if row.predicate == "near" else row.predicate
             _link(axes, (0, 0), place, label, _INK, along=0.72, arrowstyle="-")
-            _box(axes, place, row.type, name(Node(row.type, row.id)), align="left" if on_right else "right")
-        _box(axes, (0, 0), centre.type, name(centre))
+            _box(axes, place, row.type, names[position], align="left" if on_right else "right")
+        _box(axes, (0, 0), centre.type, centre_name)
         axes.set(xlim=(-1.9, 1.9), ylim=(-rows / 2 - 0.1, rows / 2 + 0.1))
         axes.axis("off")
 
-    caption = f"{len(drawn)} of its {len(neighbours):,} neighbours. `tillwise graph query` lists them all."
-    return chart(f"Around {centre}", draw, caption, size=(9, 0.8 + 0.44 * rows))
+    caption = f"{len(drawn)} of its {len(neighbours):,} neighbours. A graph query lists them all."
+    return chart(f"The neighbours of {centre.type} {centre.id}", draw, caption, size=(9, 0.8 + 0.44 * rows))
 
 
 def _link(

@@ -47,7 +47,9 @@ def sections(graph: Graph, merges: pd.DataFrame) -> list[Section]:
 
 def _groups(graph: Graph) -> Blocks:
     largest = (
-        "SELECT object AS name, count(*) AS stores FROM edges WHERE predicate = $predicate "
+        'SELECT e.object AS name, count(*) AS stores, min(a.object) AS "one of them" '
+        "FROM edges e JOIN attributes a USING (subject_type, subject) "
+        "WHERE e.predicate = $predicate AND a.predicate = 'name' "
         "GROUP BY ALL ORDER BY stores DESC, name LIMIT 10"
     )
     titles = {"branch_of": "The largest merchants", "in_trade_area": "The largest trade areas"}

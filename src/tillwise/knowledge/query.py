@@ -109,6 +109,17 @@ class Graph:
             **node._asdict(),
         )
 
+    def names(self, nodes: pd.DataFrame) -> pd.Series:
+        """What people call each row's `type` and `id`: its name, or else the id itself."""
+        names = self.sql(
+            "SELECT subject_type, subject, object FROM attributes "
+            "WHERE predicate = 'name' AND subject IN $ids",
+            ids=nodes["id"].tolist(),
+        )
+        known = {(node_type, node_id): name for node_type, node_id, name in names.itertuples(index=False)}
+        found = [known.get(node, node[1]) for node in zip(nodes["type"], nodes["id"], strict=True)]
+        return pd.Series(found, index=nodes.index, dtype="str")
+
     def around(self, node: Node) -> "Graph":
         """The part of the graph among a node and its neighbours."""
         nodes = f"SELECT type, id FROM ({_NEIGHBOURS}) UNION SELECT $type, $id"

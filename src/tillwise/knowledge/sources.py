@@ -44,6 +44,10 @@ def prepare(tables: Mapping[str, pd.DataFrame], settings: GraphSettings) -> Sour
         sources.keep("sales", frames["sales"]["date"] < end, "after as_of")
         sources.keep("orders", frames["orders"]["ordered_at"] < end, "after as_of")
     sources.keep("sales", frames["sales"]["units"] > 0, "no units sold")
+    if anonymous := frames["orders"]["customer_id"].isna().sum():
+        sources.notes.append(
+            f"{anonymous:,} rows of orders have no customer, and say only what a store sells."
+        )
     frames["trade"] = _trade(frames.pop("sales"), frames["orders"])
     for node_type in OWNERS:
         _date_entities(sources, node_type)
@@ -88,9 +92,9 @@ def _date_entities(sources: Sources, node_type: str) -> None:
         )
     rows = pd.concat([listed, pd.DataFrame({key: unlisted, "listed": False})], ignore_index=True)
     known_from = seen.reindex(rows[key]).set_axis(rows.index)
+    rows["idle"] = known_from.isna() & bool(len(seen))
     if len(seen):
         known_from = known_from.fillna(pd.concat([dated[0]["first"], dated[1]["last"]]).max())
-    rows["idle"] = ~rows[key].isin(seen.index) & bool(len(seen))
     if node_type == "store":
         opened = rows["opened_at"].mask(rows["opened_at"].gt(known_from) & ~rows["idle"])
         known_from = opened.fillna(known_from)

@@ -45,7 +45,7 @@ def test_offsets_point_into_the_text_as_it_was_typed(tagger):
         ["t3", 6, 11, "shirt", "product"],
         ["t3", 15, 20, "hazel", "colour"],
     ]
-    assert found["confidence"].between(0.5, 1.0001).all()
+    assert found["confidence"].between(0.5, 1).all()
 
 
 def test_a_repeated_text_gets_its_spans_each_time(tagger):

@@ -61,8 +61,13 @@ class Dataset:
     def only(self, *splits: str) -> "Dataset":
         wanted = self.texts["split"].isin(splits).to_numpy()
         kept = [at for at, passage in enumerate(self.passages) if wanted[passage.row]]
-        in_step = {name: [getattr(self, name)[at] for at in kept] for name in ("passages", "states", "tags")}
-        return replace(self, spans=self.spans[wanted[self.spans["row"]]], **in_step)
+        return replace(
+            self,
+            spans=self.spans[wanted[self.spans["row"]]],
+            passages=[self.passages[at] for at in kept],
+            states=[self.states[at] for at in kept],
+            tags=[self.tags[at] for at in kept],
+        )
 
 
 def prepare(tables: Tables, settings: TaggerDataSettings) -> Features:
@@ -94,7 +99,8 @@ def _read(tables: Tables) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"The corpus has {tokens:,} tokens, and the limit is {MAX_TOKENS:,}. Train on a sample."
         )
     by_character = is_by_character(tables["train"]["token"])
-    texts, spans = [], []
+    texts: list[pd.DataFrame] = []
+    spans = []
     for name in names:
         corpus = read_corpus(name, tables[name], by_character)
         if corpus.spans.empty:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -61,10 +62,9 @@ class Encoder(nn.Module):
         weights = {
             name.removeprefix(_PREFIX): torch.from_numpy(array) for name, array in parts.arrays.items()
         }
+        model_class: Any = MODEL_MAPPING[type(config)]
         with _quiet():
-            self.model = MODEL_MAPPING[type(config)].from_pretrained(
-                None, config=config, state_dict=weights, dtype=dtype
-            )
+            self.model = model_class.from_pretrained(None, config=config, state_dict=weights, dtype=dtype)
         self.tokenizer = Tokenizer.from_str(self.facts["tokenizer"])
         # RoBERTa keeps two positions for itself.
         self.tokenizer.enable_truncation(getattr(config, "max_position_embeddings", 512) - 2)

@@ -97,9 +97,9 @@ def cross_fitted_matches(
     A lexicon of all the training entities would hold every answer, and the network would learn to copy it.
     """
     folds = np.array([zlib.crc32(" ".join(passage.units).encode()) % FOLDS for passage in passages])
-    matches = {}
+    matches: dict[int, Matches] = {}
     for fold in range(FOLDS):
-        others = np.flatnonzero(folds != fold)
+        others = np.flatnonzero(folds != fold).tolist()
         lexicon = Lexicon.learn([passages[at] for at in others], [tags[at] for at in others], labels, listed)
-        matches |= {at: lexicon.match(passages[at]) for at in np.flatnonzero(folds == fold)}
+        matches |= {at: lexicon.match(passages[at]) for at in np.flatnonzero(folds == fold).tolist()}
     return [matches[at] for at in range(len(passages))]

@@ -83,7 +83,7 @@ class Tagger(Predictor):
                 for first, last, label in spans_of(row):
                     found.append((*example.passage.locate(first, last), self.labels[label]))
                     confidence.append(chances[first : last + 1].min())
-        spans = span_frame(found).assign(confidence=np.array(confidence, float))
+        spans = span_frame(found).assign(confidence=np.array(confidence, float).clip(max=1))
         return spans.sort_values(["row", "start"], ignore_index=True)
 
     def to_parts(self) -> Parts:
