@@ -1,7 +1,8 @@
-"""Which stores lie near one another."""
+"""The store graph: which stores lie near one another, and its normalised adjacency."""
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from tillwise.errors import InputError
@@ -33,3 +34,14 @@ def pairs_within(
     pairs = pairs[np.lexsort(pairs.T[::-1])]
     chords = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
     return located[pairs], 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / 2, 1))
+
+
+def normalised_adjacency(pairs: np.ndarray, count: int) -> sparse.csr_array:
+    """Â = D̃^-1/2 (A + I) D̃^-1/2 for `count` nodes and distinct undirected pairs."""
+    # Imported here because it takes seconds, and `pairs_within` is used without it.
+    import torch
+    from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+    edges = torch.as_tensor(np.vstack([pairs, pairs[:, ::-1]]).T, dtype=torch.int64)
+    edges, weights = gcn_norm(edges, num_nodes=count)
+    return sparse.csr_array((weights.numpy(), tuple(edges.numpy())), shape=(count, count))

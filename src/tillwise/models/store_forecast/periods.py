@@ -1,0 +1,154 @@
+"""Dates as consecutive whole numbers, so that a gap in the rows never shifts a lag."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tillwise.errors import InputError
+from tillwise.models.store_forecast.settings import Frequency
+
+LONGEST_GAP_DAYS = 400
+MONDAY = 4  # numpy counts days from a Thursday
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """What depends on the frequency, in periods."""
+
+    noun: str
+    season: int
+    year: float
+    years: int  # how many earlier years a forecast consults
+    memory: int  # how far back running averages reach
+    cycles: tuple[float, ...]  # intervals at which sales or orders tend to repeat
+    usual_stride: int  # between the values whose median is a planned column's usual value
+    closed_after: int
+    test_periods: int
+
+
+# From finest to coarsest.
+RHYTHMS: dict[Frequency, Rhythm] = {
+    "daily": Rhythm("day", 7, 364, 2, 91, (7, 14, 30.44), 5, 56, 28),
+    "weekly": Rhythm("week", 52, 52.18, 4, 52, (2, 3, 4, 4.348, 13), 1, 13, 26),
+    "monthly": Rhythm("month", 12, 12, 4, 24, (2, 3), 1, 4, 6),
+}
+
+
+@dataclass(frozen=True)
+class Calendar:
+    frequency: Frequency
+    anchor: int  # of a period's label: a day number modulo 7 for weeks, the day of the month for months
+    summed: bool  # whether the training rows were finer than a period
+
+    @classmethod
+    def fit(cls, dates: pd.Series, wanted: Frequency | None) -> Self:
+        days = distinct_days(dates)
+        refuse_stray_dates(days)
+        found = _spacing(days)
+        frequency = wanted or found
+        if found is None and frequency != "monthly":
+            raise InputError(
+                f"The dates of sales are about {np.median(np.diff(days)).astype(int)} days apart. "
+                "Give daily, weekly or monthly rows."
+            )
+        assert frequency is not None
+        if found and list(RHYTHMS).index(frequency) < list(RHYTHMS).index(found):
+            raise InputError(f"The rows of sales are {found}, so frequency cannot be {frequency}.")
+        if frequency != found:
+            return cls(frequency, MONDAY if frequency == "weekly" else 1, summed=True)
+        if frequency == "weekly":
+            return cls(frequency, _usual_weekday(days), summed=False)
+        stamps = pd.DatetimeIndex(days)
+        return cls(frequency, 31 if stamps.is_month_end.all() else int(np.median(stamps.day)), summed=False)
+
+    @property
+    def rhythm(self) -> Rhythm:
+        return RHYTHMS[self.frequency]
+
+    def periods(self, dates: ArrayLike) -> np.ndarray:
+        days = np.asarray(dates).astype("datetime64[D]")
+        if self.frequency == "monthly":
+            return days.astype("datetime64[M]").astype(np.int64)
+        if self.frequency == "weekly":
+            # A weekly label that a holiday has moved by a day or two belongs to the nearest week.
+            return (days.astype(np.int64) - self.anchor + (0 if self.summed else 3)) // 7
+        return days.astype(np.int64)
+
+    def labels(self, periods: ArrayLike) -> np.ndarray:
+        numbers = np.asarray(periods, np.int64)
+        if self.frequency == "monthly":
+            first, following = (
+                (numbers + step).astype("datetime64[M]").astype("datetime64[D]") for step in (0, 1)
+            )
+            days = np.minimum(first + (self.anchor - 1), following - 1)
+        else:
+            days = (numbers * 7 + self.anchor if self.frequency == "weekly" else numbers).astype(
+                "datetime64[D]"
+            )
+        return days.astype("datetime64[us]")
+
+    def complete_span(self, days: np.ndarray) -> tuple[int, int]:
+        """The first and last periods that these distinct days cover in full."""
+        first, last = self.periods(days[[0, -1]])
+        if len(days) > 1 and _spacing(days) != self.frequency:
+            # Weekdays that never trade, such as Sunday, are not missed.
+            trading = np.isin(np.arange(7), (days.astype(np.int64) - MONDAY) % 7)
+            first += self.periods(np.busday_offset(days[0], -1, weekmask=trading)) == first
+            last -= self.periods(np.busday_offset(days[-1], 1, weekmask=trading)) == last
+        return int(first), int(last)
+
+    def refuse_other_spacing(self, days: np.ndarray) -> None:
+        """Rows to score must fall into periods as the training rows did."""
+        found = _spacing(days) if len(days) > 3 else None
+        if self.frequency == "weekly" and not self.summed:
+            fits = found in (None, "weekly") and _usual_weekday(days) == self.anchor
+        else:
+            fits = found is None or list(RHYTHMS).index(found) <= list(RHYTHMS).index(self.frequency)
+        if not fits:
+            label = pd.Timestamp(self.labels(self.periods(days[-1])).item())
+            raise InputError(
+                f"The dates of sales do not fit this version, which forecasts {self.frequency} periods labelled "
+                f"like {label:%A %Y-%m-%d}. Give rows in those periods, or train on these rows."
+            )
+
+    def features(self, periods: np.ndarray, harmonics: int) -> np.ndarray:
+        """Each period's place in the week, the month and the year, the last as that many waves."""
+        dates = pd.DatetimeIndex(self.labels(periods))
+        turns = [dates.dayofyear / 365.25 * harmonic for harmonic in range(1, harmonics + 1)]
+        if self.frequency != "monthly":
+            turns += [(dates.day - 1) / dates.days_in_month * harmonic for harmonic in (1, 2)]
+        columns = [wave(2 * np.pi * np.asarray(turn)) for turn in turns for wave in (np.sin, np.cos)]
+        if self.frequency == "daily":
+            columns += [dates.dayofweek == weekday for weekday in range(7)]
+        if self.frequency == "monthly":
+            columns.append(np.asarray(dates.days_in_month) - 30.4)
+        return np.column_stack(columns).astype(np.float32)
+
+
+def distinct_days(dates: pd.Series) -> np.ndarray:
+    return np.unique(np.asarray(dates.unique()).astype("datetime64[D]"))
+
+
+def refuse_stray_dates(days: np.ndarray) -> None:
+    if len(gaps := np.flatnonzero(np.diff(days).astype(int) > LONGEST_GAP_DAYS)):
+        raise InputError(
+            f"Column 'date' of sales jumps from {days[gaps[0]]} to {days[gaps[0] + 1]} with no sales between. "
+            "Correct or remove the rows on the wrong side of that gap."
+        )
+
+
+def _spacing(days: np.ndarray) -> Frequency | None:
+    gaps = np.diff(days).astype(int)
+    usual = np.quantile(gaps, 0.25, method="lower") if len(gaps) else 1
+    if usual < 6:
+        return "daily"
+    if usual >= 28 and (gaps != 28).any() and usual <= 31:
+        return "monthly"
+    return "weekly" if usual <= 7 else None
+
+
+def _usual_weekday(days: np.ndarray) -> int:
+    return int(np.bincount(days.astype(np.int64) % 7).argmax())

@@ -1,0 +1,66 @@
+"""What a user can set."""
+
+from typing import Annotated, Literal
+
+from tillwise.settings import Search, Settings, setting
+
+Frequency = Literal["daily", "weekly", "monthly"]
+Link = Literal["near", "chain", "trade_area"]
+
+
+class DataSettings(Settings):
+    horizon: int = setting(4, "How many periods to forecast.", ge=1, le=92)
+    frequency: Literal["auto", Frequency] = setting(
+        "auto", "The length of a period. Finer rows are summed into it; auto follows the dates."
+    )
+    absent: Literal["zero", "unknown"] = setting(
+        "zero", "What a period with no row means, once a store has begun to sell a product."
+    )
+    closed_after: int | None = setting(
+        None,
+        "A store that sold nothing for this many periods is closed. Empty: 56 days, 13 weeks or 4 months.",
+        ge=1,
+        le=366,
+    )
+    test_periods: int | None = setting(
+        None,
+        "The last periods, kept for the backtest. Empty: 28 days, 26 weeks or 6 months, "
+        "and at most a fifth of the history.",
+        ge=1,
+    )
+    known_ahead: list[str] | None = setting(
+        None,
+        "The columns of sales that are planned in advance, such as price. "
+        "Empty: every further column, except those that look like outcomes.",
+    )
+    radius_km: float = setting(3.0, "Stores at most this far apart are neighbours.", ge=0, le=1000)
+    links: list[Link] = setting(
+        ["near", "chain", "trade_area"], "The relations that link stores, when a graph table is given."
+    )
+
+
+class ForecastSettings(DataSettings):
+    variant: Literal["scaled", "paper"] = setting(
+        "scaled", "paper is the literal model: only graph-mixed log1p inputs, and squared error on log1p."
+    )
+    conv: Literal["gcn", "gat", "sage"] = setting("gcn", "The kind of graph convolution.")
+    layers: Annotated[int, Search(1, 2)] = setting(1, "How many graph convolutions.", ge=1, le=4)
+    window: int = setting(8, "How many periods the LSTM reads.", ge=2, le=120)
+    hidden: Annotated[int, Search(choices=(16, 24, 48))] = setting(24, "The LSTM's width.", ge=4, le=256)
+    learning_rate: Annotated[float, Search(1e-3, 1e-2, log=True)] = setting(
+        4e-3, "AdamW's step size.", gt=0, le=1
+    )
+    dropout: Annotated[float, Search(0.0, 0.5)] = setting(
+        0.3, "The share of the head's inputs hidden in each training step.", ge=0, le=0.9
+    )
+    epochs: int = setting(16, "The most epochs to train for.", ge=1, le=1000)
+    patience: int = setting(3, "Stop after this many epochs with no gain on validation.", ge=1)
+    batch_windows: int | None = setting(
+        None,
+        "Windows in a training step. Empty: chosen from the data's size and the device.",
+        ge=16,
+        le=2**20,
+    )
+    device: Literal["auto", "cpu", "cuda"] = setting(
+        "auto", "Where to train. auto takes a GPU if there is one."
+    )

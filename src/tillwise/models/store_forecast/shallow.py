@@ -1,0 +1,74 @@
+"""The paper's baseline: a shallow network with no graph and no recurrence."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from tillwise.features.hardware import seeded
+from tillwise.models.store_forecast.settings import ForecastSettings
+from tillwise.models.store_forecast.training import Pace
+from tillwise.models.store_forecast.windows import Batch, Windows
+
+BATCH = 64
+DROPOUT = 0.1
+
+
+class Shallow(nn.Module):
+    def __init__(self, numbers: int, categories: int, horizon: int) -> None:
+        super().__init__()
+        self.categories = nn.Sequential(
+            nn.Linear(categories, 32), nn.BatchNorm1d(32), nn.ReLU(), nn.Linear(32, 8)
+        )
+        self.output = nn.Linear(64, horizon)
+        self.joined = nn.Sequential(
+            nn.Linear(numbers + 8, 128),
+            nn.ReLU(),
+            nn.Dropout(DROPOUT),
+            nn.BatchNorm1d(128),
+            nn.Linear(128, 64),
+            nn.Dropout(DROPOUT),
+            self.output,
+        )
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.kaiming_normal_(layer.weight)
+
+    def log_units(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        return self.joined(torch.cat([numbers, self.categories(codes)], -1))
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        forecast = self.log_units(*_inputs(batch)).clamp(0, 30).expm1()[:, None]
+        return forecast, torch.zeros_like(forecast)
+
+
+def train_shallow(windows: Windows, stop: int, settings: ForecastSettings) -> Shallow:
+    """Squared error on log1p of units, with Adam at 1e-4 in batches of 64."""
+    count = Pace.of(windows, stop, settings).epoch_windows
+    with seeded(settings.seed) as rng:
+        rows = []
+        for spans in windows.blocks.draw(range(stop), min(count, 100_000), 1, 4096, rng):
+            units, weight = (x[:, 0] for x in windows.outcomes(spans, range(stop)))
+            rows.append((*_inputs(windows.batch(spans)), units.clamp(min=0).log1p(), weight))
+        numbers, codes, target, weight = map(torch.cat, zip(*rows, strict=True))
+        network = Shallow(numbers.shape[1], codes.shape[1], settings.horizon).to(windows.device)
+        # At this learning rate, the steps would otherwise go on finding the mean and losing the initial noise.
+        with torch.no_grad():
+            network.output.weight.mul_(0.1)
+            network.output.bias.fill_((target * weight).sum() / weight.sum())
+        optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
+        for _ in range(math.ceil(settings.epochs / 4)):
+            for batch in torch.randperm(len(target)).split(BATCH):
+                if len(batch) > 1:  # batch norm needs two rows
+                    error = network.log_units(numbers[batch], codes[batch]) - target[batch]
+                    optimiser.zero_grad()
+                    (weight[batch] * error**2).mean().backward()
+                    optimiser.step()
+    return network.eval()
+
+
+def _inputs(batch: Batch) -> tuple[Tensor, Tensor]:
+    """The numbers and the label codes of a batch with one origin."""
+    numbers = [batch.units.log1p(), batch.step_numbers, batch.plan, batch.attributes]
+    codes = [batch.identity, batch.ahead_labels]
+    return torch.cat([x.flatten(1) for x in numbers], 1), torch.cat([x.flatten(1) for x in codes], 1).float()

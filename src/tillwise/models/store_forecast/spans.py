@@ -1,0 +1,87 @@
+"""Chooses which windows go through the network together.
+
+A block is one product in one connected part of the store graph, so no convolution reaches outside it.
+A span is a block at a few consecutive origins. Batches of whole spans are exact, and yet mix many
+products and dates.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from tillwise.models.store_forecast.panel import Panel
+
+
+@dataclass(frozen=True)
+class Spans:
+    """The nodes of a batch: one for each series of each span."""
+
+    series: np.ndarray
+    origin: np.ndarray  # the column of the node's first origin
+    origins: int
+    weight: np.ndarray  # in the loss, to undo uneven sampling
+    adjacency: sparse.coo_array  # Â among the nodes
+
+
+class Blocks:
+    def __init__(self, panel: Panel, adjacency: sparse.csr_array) -> None:
+        self.panel, self.adjacency = panel, adjacency
+        parts, part = connected_components(adjacency, directed=False)
+        self.product, products = pd.factorize(panel.keys["product_id"])
+        block = self.product * parts + part[panel.store]
+        self.members = np.lexsort((panel.store, block))
+        _, self.offsets, self.sizes = np.unique(block[self.members], return_index=True, return_counts=True)
+        self.rank = np.full((len(products), adjacency.shape[0]), -1, np.int32)  # of a store within its block
+        self.rank[self.product[self.members], panel.store[self.members]] = _counting(self.sizes)
+
+    def sweep(self, origin: int, nodes: int) -> Iterator[Spans]:
+        """Every series once, at one origin."""
+        count = len(self.sizes)
+        return self._batches(np.arange(count), np.full(count, origin), np.ones(count), 1, nodes)
+
+    def draw(
+        self, targets: range, windows: int, origins: int, nodes: int, rng: np.random.Generator
+    ) -> Iterator[Spans]:
+        """About `windows` windows that forecast the columns `targets`.
+
+        Error is counted in units, so blocks that sell more are drawn more often, and weighted less.
+        """
+        first = np.minimum.reduceat(self.panel.first[self.members], self.offsets)
+        # The first and last spans overhang, so that every target is as likely as any other.
+        earliest = np.maximum(first, targets.start) - origins
+        choices = np.maximum(targets.stop - 1 - earliest, 0)
+        sold = np.nansum(self.panel.units[:, targets.start : targets.stop], axis=1).clip(0)
+        volume = np.add.reduceat(sold[self.members], self.offsets) / self.sizes / np.maximum(choices, 1)
+        appeal = np.sqrt(volume / max(volume.mean(), 1e-9) + 0.05)
+        chance = appeal * choices / (appeal @ choices)
+        count = int(np.ceil(windows / origins / (chance @ self.sizes)))
+        block = rng.choice(len(chance), count, p=chance)
+        origin = earliest[block] + rng.integers(choices[block])
+        return self._batches(block, origin, 1 / appeal[block], origins, nodes)
+
+    def _batches(
+        self, block: np.ndarray, origin: np.ndarray, weight: np.ndarray, origins: int, nodes: int
+    ) -> Iterator[Spans]:
+        ends = self.sizes[block].cumsum()
+        even = ends[-1] / np.ceil(ends[-1] / nodes)
+        cuts = np.flatnonzero(np.diff((ends - 1) // even)) + 1
+        for batch in np.split(np.arange(len(block)), cuts):
+            sizes = self.sizes[block[batch]]
+            span, rank = np.repeat(batch, sizes), _counting(sizes)
+            series = self.members[self.offsets[block[span]] + rank]
+            links = self.adjacency[self.panel.store[series]].tocoo()
+            other = self.rank[self.product[series[links.row]], links.col]
+            row, sells = links.row[other >= 0], other >= 0
+            among = sparse.coo_array(
+                (links.data[sells], (row, row - rank[row] + other[sells])), shape=(len(series), len(series))
+            )
+            yield Spans(series, origin[span], origins, weight[span].astype(np.float32), among)
+
+
+def _counting(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, … up to each size in turn."""
+    return np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)

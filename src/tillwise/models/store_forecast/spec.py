@@ -1,0 +1,76 @@
+"""The tables, objective and task of the store forecaster."""
+
+from dataclasses import replace
+
+from tillwise.data.schema import Column, Table
+from tillwise.knowledge.schema import TRIPLES
+from tillwise.models.spec import Objective, Spec, Task
+from tillwise.models.store_forecast.settings import DataSettings, ForecastSettings
+
+SALES = Table(
+    "sales",
+    "Units sold by store, product and date. Further columns, such as price, are taken as known ahead.",
+    (
+        Column("store_id", "id"),
+        Column("product_id", "id"),
+        Column("date", "date"),
+        Column(
+            "units",
+            "number",
+            "Empty in future rows, which carry the plan.",
+            blanks=True,
+            low=-1e12,
+            high=1e12,
+        ),
+    ),
+    attributes=True,
+)
+STORES = Table(
+    "stores",
+    "Where each store is. Further columns describe it.",
+    (
+        Column("store_id", "id"),
+        Column("latitude", "number", "In degrees.", blanks=True, low=-90, high=90),
+        Column("longitude", "number", "In degrees.", blanks=True, low=-180, high=180),
+    ),
+    attributes=True,
+    unique=("store_id",),
+)
+SUPPLY = Table(
+    "supply",
+    "Limited stock to split among the stores.",
+    (
+        Column("product_id", "id"),
+        Column("date", "date", "In a period being forecast."),
+        Column("units", "number", "Rows of one product and period add up.", low=0, high=1e12),
+    ),
+    optional=True,
+)
+FORECAST = Task(
+    "forecast",
+    (SALES, replace(STORES, optional=True), SUPPLY),
+    (
+        Column("store_id", "id"),
+        Column("product_id", "id"),
+        Column("date", "date", "The period forecast."),
+        Column("horizon", "number", "Periods ahead, from 1."),
+        Column("forecast", "number", "Mean units."),
+        Column("lower", "number", "Of the 80% interval."),
+        Column("upper", "number", "Of the 80% interval."),
+        Column("status", "text", "open, new (no sales yet) or closed (forecast at zero)."),
+        Column("allocation", "number", "The store's share of the supply.", optional=True, blanks=True),
+    ),
+    key=("product_id",),
+)
+
+SPEC = Spec(
+    title="Store forecast",
+    question="How much will each store sell of each product?",
+    tables=(SALES, STORES, TRIPLES),
+    data_settings=DataSettings,
+    settings=ForecastSettings,
+    objectives=(Objective("mae", "lower", "last_value"),),
+    tasks=(FORECAST,),
+    trials=3,
+    outcome="units",
+)

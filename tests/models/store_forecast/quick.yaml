@@ -1,0 +1,2 @@
+epochs: 2
+test_periods: 8
