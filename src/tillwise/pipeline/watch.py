@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -34,16 +35,17 @@ def watch(
     profile: Parts,
     task: Task,
     tables: Tables,
-    answer: pd.DataFrame,
+    answer: pd.DataFrame | None,
     options: WatchOptions,
 ) -> Findings:
+    """With no `answer`, `tables` may be a sample, which shows drift but would bias live accuracy."""
     outcome = model.spec.outcome
     drifts = compare(profile, tables, options, outcome)
     alarms = [str(drift) for drift in drifts if drift.alarm]
     run.log({}, {_metric_name(drift): drift.value for drift in drifts} | {"drift_alarms": len(alarms)})
     run.tag({"drift": bool(alarms)} | ({"drift.reasons": " ".join(alarms)} if alarms else {}))
     live = {}
-    if outcome:
+    if outcome and answer is not None:
         store = Store(workspace.store_uri())
         store.make(_entry(run), lambda folder: answer.to_parquet(folder / "scored.parquet"))
         if any(outcome in frame and frame[outcome].notna().any() for frame in tables.values()):
@@ -57,7 +59,7 @@ def _live_accuracy(
     """Logged on the run that made the scores, so that it stands beside the version that earned it."""
     alike = find_runs(f"{name}_score", {"synthetic": run.tags["synthetic"]})
     found = {}
-    for scoring in [each for each in alike if store.has(_entry(each))][: LOOK_BACK + 1]:
+    for scoring in islice((each for each in alike if store.has(_entry(each))), LOOK_BACK + 1):
         with store.open(_entry(scoring)) as folder:
             scored = pd.read_parquet(Path(folder, "scored.parquet"))
         if metrics := finite(model.predictor.live_accuracy(scoring.tags["task"], scored, tables)):
