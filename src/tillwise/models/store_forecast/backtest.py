@@ -11,46 +11,30 @@ from torch import nn
 
 from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.panel import Panel
-from tillwise.models.store_forecast.windows import Windows
+from tillwise.models.store_forecast.windows import RISKS, Windows
 
-COVERAGE = 0.8
 NODES = 2048
 
 
 @dataclass(frozen=True)
 class Forecasts:
-    """Arrays of [series, origin, horizon], in units."""
-
-    mean: np.ndarray
-    spread: np.ndarray  # the absolute error that the network expects
+    mean: np.ndarray  # [series, origin, horizon], in units
+    risks: np.ndarray  # [series, origin, horizon, feature]
 
     @classmethod
     @torch.no_grad()
     def of(cls, network: nn.Module, windows: Windows, origins: Sequence[int]) -> Self:
         """The network must be on the windows' device. A closed store is forecast to sell nothing."""
         panel = windows.panel
-        both = np.zeros((2, len(panel.keys), len(origins), windows.encoding.horizon), np.float32)
+        mean = np.zeros((len(panel.keys), len(origins), windows.encoding.horizon), np.float32)
+        risks = np.zeros((*mean.shape, RISKS), np.float32)
         nodes = NODES * (32 if windows.device.type == "cuda" else 1)
         for position, origin in enumerate(origins):
             for spans in windows.blocks.sweep(origin, nodes):
-                answer = torch.stack(network(windows.batch(spans)))[:, :, 0]
-                both[:, spans.series, position] = answer.cpu().numpy()
-        return cls(*both * panel.is_open(origins)[..., None])
-
-    def calibrate(self, actual: np.ndarray) -> list[float]:
-        """Split conformal: for each horizon, how many spreads either side cover `COVERAGE` of outcomes."""
-        reaches = []
-        for horizon in range(actual.shape[2]):
-            error, spread = np.abs(actual - self.mean)[..., horizon], self.spread[..., horizon]
-            counted = ~np.isnan(error) & (spread > 0)
-            scores = np.sort(error[counted] / spread[counted])
-            rank = min(len(scores), int(np.ceil((len(scores) + 1) * COVERAGE)))
-            reaches.append(float(scores[rank - 1]) if rank else reaches[-1])
-        return reaches
-
-    def interval(self, reaches: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-        half = self.spread * np.float32(reaches)
-        return (self.mean - half).clip(0), self.mean + half
+                batch = windows.batch(spans)
+                mean[spans.series, position] = network(batch)[:, 0].cpu().numpy()
+                risks[spans.series, position] = batch.risks[:, 0].cpu().numpy()
+        return cls(mean * panel.is_open(origins)[..., None], risks)
 
 
 def origins_of(targets: range) -> range:

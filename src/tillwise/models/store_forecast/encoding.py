@@ -1,6 +1,6 @@
 """Everything fitted to the raw tables before a network sees them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
 import numpy as np
@@ -26,6 +26,7 @@ class Encoding:
     absent_is_zero: bool
     closed_after: int
     horizon: int
+    lift: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see `fit_lift`
 
     @property
     def label_counts(self) -> list[int]:
@@ -41,8 +42,8 @@ class Encoding:
             "adjacency": pd.DataFrame({"row": links.row, "column": links.col, "weight": links.data}),
         }
         nested = {name: asdict(getattr(self, name)) for name in ("calendar", "drivers", "store_encoder")}
-        facts = {name: value for name, value in vars(self).items() if name != "stores"} | nested
-        return Parts(frames, {}, {"encoding": facts})
+        facts = {name: value for name, value in vars(self).items() if name not in ("stores", "lift")} | nested
+        return Parts(frames, {"lift": self.lift}, {"encoding": facts})
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
@@ -59,4 +60,4 @@ class Encoding:
             "store_encoder": StoreEncoder(**facts["store_encoder"]),
             "stores": Stores(table, adjacency),
         }
-        return cls(**(facts | nested))
+        return cls(**(facts | nested), lift=parts.arrays["lift"])

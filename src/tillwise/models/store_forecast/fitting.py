@@ -4,11 +4,13 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+from torch import nn
 
 from tillwise.errors import InputError
 from tillwise.features.hardware import choose_device
 from tillwise.models.contract import Context, Metrics
 from tillwise.models.store_forecast.backtest import Forecasts, actuals, origins_of
+from tillwise.models.store_forecast.intervals import Intervals
 from tillwise.models.store_forecast.metrics import backtest_errors
 from tillwise.models.store_forecast.predictor import Forecaster
 from tillwise.models.store_forecast.prepare import Prepared
@@ -29,13 +31,10 @@ class Fitting:
         if np.isnan(actual[..., 0]).all():
             raise InputError("No series of sales runs through the validation periods. Give a longer history.")
         network, best_epoch = train(self.windows, validation, self.settings, context)
-        forecaster = Forecaster(
-            self.settings, self.data.encoding, network, [], best_epoch, self.windows.device.type
-        )
-        forecasts = self.backtest(forecaster, validation)
-        return replace(forecaster, reaches=forecasts.calibrate(actual)), backtest_errors(
-            actual, forecasts.mean
-        )
+        forecasts = self.backtest(network, validation)
+        intervals, device = Intervals.calibrate(forecasts, actual), self.windows.device.type
+        forecaster = Forecaster(self.settings, self.data.encoding, network, intervals, best_epoch, device)
+        return forecaster, backtest_errors(actual, forecasts.mean)
 
     def before_test(self, context: Context) -> Forecaster:
         return self.caught_up(self.before_validation(context)[0], self.data.split.test)
@@ -47,6 +46,6 @@ class Fitting:
             forecaster, network=extend(forecaster.network, self.windows, stop, epochs, self.settings)
         )
 
-    def backtest(self, forecaster: Forecaster, targets: range) -> Forecasts:
-        network = copy.deepcopy(forecaster.network).to(self.windows.device)
+    def backtest(self, network: nn.Module, targets: range) -> Forecasts:
+        network = copy.deepcopy(network).to(self.windows.device)
         return Forecasts.of(network, self.windows, origins_of(targets))

@@ -15,7 +15,7 @@ from tillwise.models.store_forecast.windows import Batch
 
 EMBEDDING = 8
 LABEL_DROPOUT = 0.2
-MOST_LOG_LIFT = 8.0
+MOST_LOG_RATIO = 8.0
 
 
 @dataclass(frozen=True)
@@ -91,19 +91,18 @@ class GcnLstm(nn.Module):
         nn.init.zeros_(
             self.from_ahead.weight
         )  # an input that training never had, such as last year, stays idle
-        self.spread = nn.Linear(settings.hidden, 1)
         self.dropout = settings.dropout
         # All zero, so that training starts from the running mean.
-        self.lift, self.past_slopes, self.ahead_slopes = (
+        self.hidden_slopes, self.past_slopes, self.ahead_slopes = (
             nn.Parameter(torch.zeros(width)) for width in (settings.hidden, past, ahead)
         )
         self.response = nn.Parameter(torch.zeros(widths.numbers))
         self.product_response = nn.Parameter(torch.zeros(widths.identity[0], widths.numbers))
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The forecast and its expected absolute error, in units: [node, origin, horizon]."""
+    def forward(self, batch: Batch) -> Tensor:
+        """The forecast in units: [node, origin, horizon]."""
         own = torch.cat([batch.steps, self.labels(batch.step_labels)], -1) * batch.present
-        past = torch.cat([self.read(own, batch)[:, -batch.level.shape[1] :], batch.summary], -1)
+        past = torch.cat([self.read(own, batch)[:, -batch.expected.shape[1] :], batch.summary], -1)
         ahead = torch.cat([batch.ahead, self.labels(batch.ahead_labels)], -1)
         store = self.from_store(torch.cat([batch.attributes, self.identity(batch.identity)], -1))
         context = self.from_past(self._thinned(past)) + store[:, None]
@@ -115,8 +114,8 @@ class GcnLstm(nn.Module):
         response = self.response + self.product_response.index_select(0, batch.identity[:, 0])
         linear = ahead @ self.ahead_slopes + (past @ self.past_slopes)[..., None]
         linear = linear + (batch.plan * response[:, None, None]).sum(-1)
-        forecast = batch.level * _bounded_exp(hidden @ self.lift + linear)
-        return forecast, forecast.detach() * _bounded_exp(self.spread(hidden.detach())[..., 0])
+        log_ratio = hidden @ self.hidden_slopes + linear
+        return batch.expected * (MOST_LOG_RATIO * (log_ratio / MOST_LOG_RATIO).tanh()).exp()
 
     def _thinned(self, x: Tensor) -> Tensor:
         """Dropout with one draw for each node and feature, which costs far less than one for each value."""
@@ -143,13 +142,12 @@ class PaperGcnLstm(nn.Module):
         self.lstm = nn.LSTM(settings.hidden, settings.hidden, batch_first=True)
         self.head = nn.Linear(settings.hidden, settings.horizon)
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> Tensor:
         store = torch.cat([batch.attributes, self.identity(batch.identity)], -1)[:, None]
         steps = [batch.units.log1p(), batch.step_numbers, self.labels(batch.step_labels)]
         x = torch.cat([*steps, store.expand(-1, batch.units.shape[1], -1)], -1) * batch.present
-        states = self.lstm(self.mixer(x, batch))[0][:, -batch.level.shape[1] :]
-        forecast = softplus(self.head(states)).expm1()
-        return forecast, forecast.detach() + 1
+        states = self.lstm(self.mixer(x, batch))[0][:, -batch.expected.shape[1] :]
+        return softplus(self.head(states)).expm1()
 
     def loss(self, forecast: Tensor, units: Tensor) -> Tensor:
         return (forecast.log1p() - units.clamp(min=0).log1p()) ** 2
@@ -160,7 +158,3 @@ Network = GcnLstm | PaperGcnLstm
 
 def make_network(widths: Widths, settings: ForecastSettings) -> Network:
     return (PaperGcnLstm if settings.variant == "paper" else GcnLstm)(widths, settings)
-
-
-def _bounded_exp(x: Tensor) -> Tensor:
-    return (MOST_LOG_LIFT * (x / MOST_LOG_LIFT).tanh()).exp()

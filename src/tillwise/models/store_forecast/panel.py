@@ -1,7 +1,7 @@
 """The sales as dense arrays, with a row for each series and a column for each period."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -46,7 +46,8 @@ class Panel:
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
-        return cls(parts.frames["series"], parts.facts["start"], **parts.arrays)
+        arrays = {field.name: parts.arrays[field.name] for field in fields(cls) if field.type is np.ndarray}
+        return cls(parts.frames["series"], parts.facts["start"], **arrays)
 
     @classmethod
     def build(cls, cells: Cells, totals: pd.DataFrame, encoding: Encoding, start: int, last: int) -> Self:

@@ -16,6 +16,7 @@ from tillwise.models.store_forecast.cells import Cells
 from tillwise.models.store_forecast.drivers import SERIES
 from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.filters import lookback
+from tillwise.models.store_forecast.intervals import Intervals
 from tillwise.models.store_forecast.metrics import errors
 from tillwise.models.store_forecast.network import Network, Widths, make_network
 from tillwise.models.store_forecast.panel import Panel
@@ -24,13 +25,15 @@ from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.models.store_forecast.spec import FORECAST
 from tillwise.models.store_forecast.windows import Windows
 
+WEIGHTS = "network."
+
 
 @dataclass
 class Forecaster(Predictor):
     settings: ForecastSettings
     encoding: Encoding
     network: Network  # on the CPU
-    reaches: list[float]  # of the interval at each horizon, in spreads
+    intervals: Intervals
     best_epoch: int
     device: str = "cpu"
 
@@ -70,7 +73,7 @@ class Forecaster(Predictor):
         latest = np.maximum.reduceat(cells.period, np.flatnonzero(cells.opens))
         is_open = panel.is_open([origin])[:, 0] & (latest > last - encoding.calendar.rhythm.memory)
         selling = is_open[:, None] & (origin + 1 + np.arange(encoding.horizon) >= panel.first[:, None])
-        lower, upper = forecasts.interval(self.reaches)
+        lower, upper = self.intervals.around(forecasts)
         columns = {"forecast": forecasts.mean, "lower": lower, "upper": upper}
         columns = {name: values * selling[:, None] for name, values in columns.items()}
         rows = as_rows(panel, encoding, [origin], np.ones_like(lower, bool), columns)
@@ -98,11 +101,13 @@ class Forecaster(Predictor):
 
     def to_parts(self) -> Parts:
         parts = self.encoding.to_parts()
-        parts.arrays = {name: weights.numpy() for name, weights in self.network.state_dict().items()}
+        parts.arrays |= {
+            WEIGHTS + name: weights.numpy() for name, weights in self.network.state_dict().items()
+        }
         parts.facts |= {
             "settings": self.settings.model_dump(mode="json"),
             "widths": asdict(self.network.widths),
-            "reaches": self.reaches,
+            "intervals": asdict(self.intervals),
             "best_epoch": self.best_epoch,
             "device": self.device,
         }
@@ -113,9 +118,18 @@ class Forecaster(Predictor):
         facts = parts.facts
         settings = ForecastSettings(**facts["settings"])
         network = make_network(Widths(**facts["widths"]), settings)
-        network.load_state_dict({name: torch.tensor(weights) for name, weights in parts.arrays.items()})
+        network.load_state_dict(
+            {name: torch.tensor(parts.arrays[WEIGHTS + name]) for name in network.state_dict()}
+        )
         encoding = Encoding.from_parts(parts)
-        return cls(settings, encoding, network.eval(), facts["reaches"], facts["best_epoch"], facts["device"])
+        return cls(
+            settings,
+            encoding,
+            network.eval(),
+            Intervals(**facts["intervals"]),
+            facts["best_epoch"],
+            facts["device"],
+        )
 
     def _history(self, survey: pd.DataFrame) -> tuple[int, int]:
         """The first and last periods to read, judged from the whole input."""

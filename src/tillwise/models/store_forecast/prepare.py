@@ -1,6 +1,6 @@
 """From the user's tables to a panel, its encoding and its split."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import pandas as pd
@@ -11,6 +11,7 @@ from tillwise.models.contract import Features, Tables
 from tillwise.models.store_forecast.cells import Cells
 from tillwise.models.store_forecast.drivers import CORE, choose_drivers
 from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.lift import fit_lift
 from tillwise.models.store_forecast.merchant_links import read_merchant_graph
 from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
@@ -115,6 +116,7 @@ def prepare(tables: Tables, settings: DataSettings) -> Features:
     )
     cells = Cells.of(sales[(column >= 0) & (column < split.end + settings.horizon)], encoding)
     panel = Panel.build(cells, cells.store_totals(), encoding, start, last)
+    encoding = replace(encoding, lift=fit_lift(panel, encoding, split.validation))
 
     recent = sales[
         (column >= column[sold & (column < split.end)].max() - 7) & (column < split.end + settings.horizon)
@@ -125,7 +127,7 @@ def prepare(tables: Tables, settings: DataSettings) -> Features:
     fitted, dense = encoding.to_parts(), panel.to_parts()
     return Features(
         fitted.frames | dense.frames | {"example": example},
-        dense.arrays,
+        fitted.arrays | dense.arrays,
         fitted.facts | dense.facts | {"split": asdict(split), "listed_stores": len(table)},
         notes + store_notes + _describe(encoding, panel, cells),
         {"sales": {why: int(rows.sum()) for why, rows in unused.items() if rows.any()}},

@@ -39,9 +39,9 @@ class ForecastRecipe(Recipe[DataSettings, ForecastSettings, Forecaster]):
         self, features: Features, settings: ForecastSettings, held_out: Forecaster, context: Context
     ) -> Metrics:
         data = Prepared.of(features)
-        forecasts = Fitting(data, settings).backtest(held_out, data.split.tested)
+        forecasts = Fitting(data, settings).backtest(held_out.network, data.split.tested)
         actual = actuals(data.panel, data.split.tested, settings.horizon)
-        return backtest_errors(actual, forecasts.mean, forecasts.interval(held_out.reaches))
+        return backtest_errors(actual, forecasts.mean, held_out.intervals.around(forecasts))
 
     def evaluate(
         self, features: Features, trained: Trained[ForecastSettings, Forecaster], context: Context

@@ -37,9 +37,8 @@ class Shallow(nn.Module):
     def log_units(self, numbers: Tensor, codes: Tensor) -> Tensor:
         return self.joined(torch.cat([numbers, self.categories(codes)], -1))
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        forecast = self.log_units(*_inputs(batch)).clamp(0, 30).expm1()[:, None]
-        return forecast, torch.zeros_like(forecast)
+    def forward(self, batch: Batch) -> Tensor:
+        return self.log_units(*_inputs(batch)).clamp(0, 30).expm1()[:, None]
 
 
 def train_shallow(windows: Windows, stop: int, settings: ForecastSettings) -> Shallow:

@@ -61,9 +61,9 @@ class Trainer:
         return _finite(loss / weight.clamp(min=1e-9))
 
     def step(self, spans: Spans, targets: range) -> Tensor:
-        sums, spread_loss = measure(self.network, self.windows, spans, targets)
+        sums = measure(self.network, self.windows, spans, targets)
         self.optimiser.zero_grad()
-        ((sums[0] + spread_loss) / self.batch_units).backward()
+        (sums[0] / self.batch_units).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
         self.optimiser.step()
         self.steps += 1
@@ -73,13 +73,12 @@ class Trainer:
         return sums.detach()
 
 
-def measure(network: Network, windows: Windows, spans: Spans, targets: range) -> tuple[Tensor, Tensor]:
-    """Weighted sums of the loss, the absolute error and one; and the loss of the expected error."""
+def measure(network: Network, windows: Windows, spans: Spans, targets: range) -> Tensor:
+    """Weighted sums of the loss, of the absolute error and of one."""
     units, weight = windows.outcomes(spans, targets)
-    forecast, spread = network(windows.batch(spans))
+    forecast = network(windows.batch(spans))
     error = (forecast.detach() - units).abs()
-    sums = torch.stack([(weight * x).sum() for x in (network.loss(forecast, units), error, 1)])
-    return sums, (weight * (spread - error * spread.log())).sum()
+    return torch.stack([(weight * x).sum() for x in (network.loss(forecast, units), error, 1)])
 
 
 def train(
@@ -122,7 +121,7 @@ def extend(network: Network, windows: Windows, stop: int, epochs: int, settings:
 def _validate(
     network: Network, windows: Windows, checks: Iterable[Spans], targets: range
 ) -> tuple[float, float]:
-    loss, error, weight = sum(measure(network, windows, spans, targets)[0] for spans in checks)
+    loss, error, weight = sum(measure(network, windows, spans, targets) for spans in checks)
     return _finite(loss / weight.clamp(min=1e-9)), _finite(error / weight.clamp(min=1e-9))
 
 

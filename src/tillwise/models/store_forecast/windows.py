@@ -11,11 +11,13 @@ from tillwise.features.attributes import label_codes
 from tillwise.models.store_forecast.convolutions import propagate
 from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.filters import LEVEL, Bank, phase_filters, recent_filters
+from tillwise.models.store_forecast.lift import log_lift
 from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.spans import Blocks, Spans
 
 # The weight of the product's mean in a series' level. It matters only while the series has no history.
 PRIOR = 1e-4
+RISKS = 5  # the plan's lift, three measures of variation, and how new the series is
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Batch:
     ahead_labels: Tensor  # [node, origin, horizon, categorical driver]
     attributes: Tensor  # [node, feature]
     identity: Tensor  # [node, label]: the product, then the store's categories
-    level: Tensor  # [node, origin, 1]: the series' running mean, in units
+    expected: Tensor  # [node, origin, horizon]: the series' level times the plan's lift, in units
+    risks: Tensor  # [node, origin, horizon, feature]: what makes a forecast uncertain
 
 
 class Windows:
@@ -48,11 +51,12 @@ class Windows:
             [f for ahead in range(1, horizon + 1) for f in phase_filters(rhythm, ahead)], device
         )
 
-        product_units = pd.DataFrame(panel.units, copy=False).groupby(self.blocks.product).mean()
+        lift = log_lift(panel, encoding)
+        self.units, self.lift = self._put(panel.units), self._put(lift)
+        plain = panel.units * np.exp(-lift[:, : panel.length])
+        product_units = pd.DataFrame(plain, copy=False).groupby(self.blocks.product).mean()
         # A series, its store over all products, and its product over all stores.
-        self.sales = [
-            self._put(x) for x in (panel.units, panel.store_units, product_units.to_numpy(np.float32))
-        ]
+        self.sales = [self._put(x) for x in (plain, panel.store_units, product_units.to_numpy(np.float32))]
         self.rows = self._put(np.stack([np.arange(len(panel.store)), panel.store, self.blocks.product]))
         self.first, self.closed = self._put(panel.first), self._put(panel.closed)
         self.numbers, self.changes, self.rivals, self.labels = (
@@ -87,22 +91,25 @@ class Windows:
         phases, seen = self._relative_averages(self.phases, rows, origin, level)
 
         changes = _take(self.changes, series, steps) * known[0, ..., None]
-        shape, slope, past_change = self._shape_and_response(series, origin, level[0])
+        shape, variation, slope, past_change = self._shape_and_response(series, origin, level[0])
+        unsteady = torch.cat([variation, 1 - support[0, :, -origins:, None]], -1)
         size = torch.stack([level[0] / self.encoding.typical_units, level[0] / level[2]]).log() / 2
         present = (steps >= self.first[series, None])[..., None].float()
         step_features = [*relative, known[0], (sold[0] > 0).float()]
-        summary = [*recent, *size, shape, support[0, :, -origins:, None]]
+        summary = [*recent, *size, shape, unsteady]
 
         def by_horizon(x: Tensor) -> Tensor:
             return x.unflatten(-1, (horizon, -1))
 
         planned = _take(self.changes, series, targets)
+        lift = _take(self.lift, series, targets)
         plan = planned - past_change[:, :, None]
         ahead = [
             *by_horizon(phases),
             by_horizon(seen[0])[..., -1:].sign(),
             self.calendar[targets.clamp(0, len(self.calendar) - 1)],
             torch.eye(horizon, device=self.device).expand(*targets.shape, -1),
+            lift[..., None],
             planned,
             plan * slope[:, :, None],
             _take(self.changes, series, targets - 1),
@@ -113,7 +120,7 @@ class Windows:
         return Batch(
             adjacency,
             present,
-            sold[0, ..., None],
+            (sold[0] * _take(self.lift, series, steps).exp())[..., None],
             torch.cat([torch.stack(step_features, -1), changes], -1),
             _take(self.numbers, series, steps),
             _take(self.labels, series, steps),
@@ -123,14 +130,15 @@ class Windows:
             _take(self.labels, series, targets),
             self.attributes[rows[1]],
             torch.column_stack([self.product_label[series], self.store_labels[rows[1]]]),
-            level[0],
+            level[0] * lift.exp(),
+            torch.cat([lift.abs()[..., None], unsteady[:, :, None].expand(-1, -1, horizon, -1)], -1),
         )
 
     def outcomes(self, spans: Spans, within: range) -> tuple[Tensor, Tensor]:
         """Units and their weights in the loss: [node, origin, horizon]. Only columns `within` have weight."""
         series = self._put(spans.series)
         targets = self._targets(self._put(spans.origin)[:, None], spans.origins)
-        units, origin = _take(self.sales[0], series, targets), targets[..., :1] - 1
+        units, origin = _take(self.units, series, targets), targets[..., :1] - 1
         counted = ~units.isnan() & (targets < within.stop) & (origin >= within.start - 1) & (origin >= 0)
         counted &= ~_take(self.closed, self.rows[1, series], origin)
         return units.nan_to_num() * counted, counted * self._put(spans.weight)[:, None, None]
@@ -169,7 +177,7 @@ class Windows:
 
     def _shape_and_response(
         self, series: Tensor, origin: Tensor, level: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """What sales were like apart from their mean, how they answered each driver, and its mean change."""
         origins = level.shape[1]
         offsets, matrix = self.recent.over(origins)
@@ -190,10 +198,11 @@ class Windows:
         shape = [
             4 * (mean_root / scale - 1).clamp(max=1),
             average((sold > 0).float())[..., 1::2],
-            _squash(average(sold**2)[..., 1::2].sqrt() / level),
             *mean_change,
         ]
-        return torch.cat(shape, -1), slope.movedim(0, -1), mean_change[..., LEVEL].movedim(0, -1)
+        deviation = (average(sold**2) - average(sold) ** 2)[..., 2:].clamp(min=0).sqrt()
+        variation = (deviation / level + 0.1).log()
+        return torch.cat(shape, -1), variation, slope.movedim(0, -1), mean_change[..., LEVEL].movedim(0, -1)
 
 
 def _take(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
