@@ -48,6 +48,11 @@ def test_every_problem_is_listed_with_its_row(read_text, orders):
         assert "file.csv" in line
 
 
+def test_a_cell_gets_one_complaint(read_text, orders):
+    with pytest.raises(InputError, match=r"^[^\n]*infinite[^\n]*$"):
+        read_text(HEADER + "a,2024-01-01,-inf,0\n", orders)
+
+
 def test_headers_match_whatever_their_case_and_spacing(orders):
     raw = pd.DataFrame(
         [[*ROW.values(), "red"]], columns=["CustomerID", " Ordered At ", "PRICE", "Returned", " Hue "]

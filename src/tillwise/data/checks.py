@@ -16,23 +16,36 @@ FIRST_YEAR, LAST_YEAR = 1950, 2099
 _EARLIEST, _PAST_LATEST = np.datetime64(f"{FIRST_YEAR}", "us"), np.datetime64(f"{LAST_YEAR + 1}", "us")
 
 
+def is_unused(parsed: Parsed, column: Column) -> bool:
+    """An optional column that may have no gaps counts as absent when it is nothing but gaps."""
+    if not column.optional or column.blanks or parsed.faults:
+        return False
+    return len(parsed.values) > 0 and bool(parsed.blanks().all())
+
+
 def check_column(parsed: Parsed, column: Column) -> None:
     values = parsed.values
-    fix = "Correct it or remove the row."
+
+    def blame(rows: np.ndarray, complaint: str, fix: str = "Correct it or remove the row.") -> None:
+        for fault in parsed.faults:  # one complaint a cell
+            rows = rows & ~fault.rows
+        parsed.blame(rows, complaint, fix)
+
     if not column.blanks:
-        blank = parsed.blanks()
-        for fault in parsed.faults:
-            blank = blank & ~fault.rows
-        parsed.blame(
-            blank, f"has no value, and every row needs its {column.name}", "Fill it in or remove the row."
+        blame(
+            parsed.blanks(),
+            f"has no value, and every row needs its {column.name}",
+            "Fill it in or remove the row.",
         )
         if column.kind == "date":
-            outside = (values < _EARLIEST) | (values >= _PAST_LATEST)
-            parsed.blame(outside, f"is outside the years {FIRST_YEAR} to {LAST_YEAR}", fix)
+            blame(
+                (values < _EARLIEST) | (values >= _PAST_LATEST),
+                f"is outside the years {FIRST_YEAR} to {LAST_YEAR}",
+            )
     if column.low is not None:
-        parsed.blame(values < column.low, f"is below {column.low:g}, the least {column.name} can be", fix)
+        blame(values < column.low, f"is below {column.low:g}, the least {column.name} can be")
     if column.high is not None:
-        parsed.blame(values > column.high, f"is above {column.high:g}, the most {column.name} can be", fix)
+        blame(values > column.high, f"is above {column.high:g}, the most {column.name} can be")
 
 
 def describe(fault: Fault, raw: Raw, position: int) -> str:

@@ -15,7 +15,7 @@ from tillwise.data.cells.parsed import Parsed
 from tillwise.data.cells.stored import MIXED, TEXT, Cells, from_pandas, typed_text
 from tillwise.data.cells.style import Style
 from tillwise.data.cells.text import parse_flags, parse_ids, parse_text, parse_verbatim
-from tillwise.data.checks import check_column, describe, find_repeats
+from tillwise.data.checks import check_column, describe, find_repeats, is_unused
 from tillwise.data.headers import header_key, match_columns
 from tillwise.data.load import load
 from tillwise.data.options import ReadOptions
@@ -103,11 +103,16 @@ def read_raw(
     } | {column.name: column for column in table.columns}
     style = _style(raw, [(raw.columns[p], declared.get(name)) for name, p in positions.items()], options)
 
-    def parse(name: str) -> tuple[Kind, Parsed]:
+    def parse(name: str) -> tuple[Kind, Parsed | None]:
         cells = raw.columns[positions[name]]
         if name not in declared:
             return (parse_passenger if pass_through else parse_attribute)(cells, style)
-        return declared[name].kind, _parse_declared(cells, declared[name], table, style)
+        column = declared[name]
+        parsed = _parse_declared(cells, column, table, style)
+        if is_unused(parsed, column):
+            return column.kind, None
+        check_column(parsed, column)
+        return column.kind, parsed
 
     if len(raw) < _THREADED_ROWS:
         results = list(map(parse, positions))
@@ -119,16 +124,9 @@ def read_raw(
     typed, kinds = {}, {}
     for name, (kind, parsed) in zip(positions, results, strict=True):
         about = f"Column '{raw.headers[positions[name]]}' of {table.name}"
-        if column := declared.get(name):
-            if (
-                column.optional
-                and not (column.blanks or parsed.faults)
-                and len(raw)
-                and parsed.blanks().all()
-            ):
-                notes.append(f"{about} is not used: it is empty.")
-                continue
-            check_column(parsed, column)
+        if parsed is None:
+            notes.append(f"{about} is not used: it is empty.")
+            continue
         problems += [describe(fault, raw, positions[name]) for fault in parsed.faults]
         notes += [f"{about} {note}." for note in parsed.notes]
         typed[name], kinds[name] = parsed, kind
