@@ -14,8 +14,9 @@ from tillwise.models.slate_policy.study_figures import study_sections
 
 def evaluate(features: Features, agent: SlateQ, study: pd.DataFrame, context: Context) -> Evaluation:
     world, settings = agent.world, agent.settings
-    policies = {"model": agent, **baselines(world, settings.seed)}
-    played, shown = {}, {name: np.zeros(len(world.topics)) for name in policies}
+    policies: dict[str, Policy] = {"model": agent, **baselines(world, settings.seed)}
+    played: dict[str, pd.DataFrame] = {}
+    shown = {name: np.zeros(len(world.topics)) for name in policies}
     for name, policy in policies.items():
         context.progress("Testing policies", len(played), len(policies))
         watched = _counting_topics(policy, shown[name])

@@ -85,7 +85,7 @@ def _topic_mix(shown: pd.DataFrame) -> Figure:
         axes.set_yticks(places, [shorten(topic) for topic in shares.index])
         axes.xaxis.set_major_formatter("{x:.0%}")
         axes.invert_yaxis()
-        axes.legend(loc="lower right")
+        axes.figure.legend(loc="outside lower center", ncols=3, fontsize=8)
 
     cut = f", for the top {len(shares)} of {len(shown):,}" if len(shares) < len(shown) else ""
     caption = f"Each topic's share of the items shown{cut}."
@@ -107,7 +107,7 @@ def simulation(world: World, calibration: dict[str, dict[str, float]] | None) ->
         profiles.insert(0, "Share", world.population.shares)
         blocks.append(Grid.of("The consumers", profiles, formats={"Share": ".0%"}))
     if calibration:
-        rates = pd.DataFrame(calibration).rename(RATES, columns=words).reset_index(names="Rate")
+        rates = pd.DataFrame(calibration).rename(index=RATES, columns=words).reset_index(names="Rate")
         caption = "The simulated consumers saw random slates, on draws that calibration did not use."
         formats = dict.fromkeys(rates.columns[1:], ".1%")
         blocks.append(Grid.of("The simulation against your log", rates, caption, formats))

@@ -100,7 +100,7 @@ class SlateSettings(WorldSettings):
     )
     steps: int | None = setting(
         None,
-        "Slates shown in training. Empty means 100,000 in the shop, 300,000 in interest_evolution and "
+        "Slates shown in training. Empty means 60,000 in the shop, 300,000 in interest_evolution and "
         "40,000 for variant=paper.",
         ge=1000,
         le=50_000_000,
@@ -119,11 +119,11 @@ class SlateSettings(WorldSettings):
     test_episodes: int = setting(5000, "Episodes that each policy is tested on.", ge=10, le=1_000_000)
     study_seeds: int = setting(3, "Repeats of the heterogeneity study. 0 turns it off.", ge=0, le=20)
     study_steps: int = setting(
-        8000, "Further training for each kind of consumer in the study.", ge=1000, le=50_000_000
+        5000, "Further training for each kind of consumer in the study.", ge=1000, le=50_000_000
     )
     study_episodes: int = setting(500, "Test episodes for each kind and repeat.", ge=10, le=1_000_000)
 
     @property
     def training_steps(self) -> int:
-        usual = 40_000 if self.variant == "paper" else 100_000 if self.world == "shop" else 300_000
+        usual = 40_000 if self.variant == "paper" else 60_000 if self.world == "shop" else 300_000
         return self.steps or usual

@@ -20,7 +20,7 @@ class SlateQ:
         self.world, self.settings, self.beliefs = world, settings, Beliefs(world)
         with seeded(settings.seed):
             sizes = self.beliefs.state_size, len(world.topics), settings.hidden_size
-            self.network = QNetwork(*sizes, world.most_patience)
+            self.network = QNetwork(*sizes, world.population.most_patience())
 
     def __call__(self, seen: Observation) -> np.ndarray:
         return self.plan(self.beliefs.view(seen))[0]

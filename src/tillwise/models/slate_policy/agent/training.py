@@ -68,4 +68,4 @@ def _admit(simulator: Simulator, places: np.ndarray) -> None:
     strangers = places[rng.random(len(places)) < STRANGERS]
     shape = len(strangers), len(world.topics)
     simulator.interests[strangers] = rng.uniform(world.rules.lowest_interest, 1, shape)
-    simulator.patience[strangers] = world.most_patience * (1 - rng.random(len(strangers)))
+    simulator.patience[strangers] = world.population.most_patience() * (1 - rng.random(len(strangers)))

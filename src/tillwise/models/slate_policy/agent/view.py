@@ -1,5 +1,6 @@
 """What a policy knows: the observation, and the choice model averaged over the population."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +37,11 @@ class View(NamedTuple):
 
 class Beliefs:
     def __init__(self, world: World) -> None:
-        self.rules, self.most_patience = world.rules, world.most_patience
+        self.rules, self.most_patience = world.rules, world.population.most_patience()
         self.traits, self.shares = world.population.panel()
+        self._attraction = partial(
+            mean_attraction, self.rules.choice, *world.population.interest_thresholds()
+        )
         self.top_down = top_down(self.rules.choice)
         self.state_size = 1 + 2 * min(len(world.topics), STATE_TOPICS)
 
@@ -54,6 +58,3 @@ class Beliefs:
     def after_click(self, seen: Observation) -> tuple[np.ndarray, np.ndarray]:
         choice, noise = self.rules.choice, self.rules.satisfaction_noise
         return after_click(choice, noise, self.traits, self.shares, seen.interest, seen.quality)
-
-    def _attraction(self, interest: np.ndarray) -> np.ndarray:
-        return mean_attraction(self.rules.choice, self.traits, self.shares, interest)

@@ -8,7 +8,7 @@ import pandas as pd
 from tillwise.errors import InputError
 from tillwise.models.contract import Features, Tables
 from tillwise.models.slate_policy.inputs.assumptions import Assumptions
-from tillwise.models.slate_policy.inputs.calibration import calibrate, logged_interests, simulated_rates
+from tillwise.models.slate_policy.inputs.calibration import Calibration, simulated_rates
 from tillwise.models.slate_policy.inputs.catalog import complete_catalog
 from tillwise.models.slate_policy.inputs.events import logged_rates, meanings, miss_weight, with_counts
 from tillwise.models.slate_policy.inputs.profiles import population_of
@@ -81,12 +81,11 @@ def _shop(tables: Tables, settings: WorldSettings, found: Features) -> tuple[Wor
     skip_weight = Assumptions.skip_weight
     if "click_rate" in logged:
         skip_weight = miss_weight(counted["clicks"].sum(), counted["shown"].sum())
-    prior, arrivals = logged_interests(counted, topics, skip_weight, settings.seed)
 
-    def make(thresholds: Profile) -> World:
+    def make(arrivals: np.ndarray, thresholds: Profile) -> World:
         return World(rules, topics, catalog, population_of(settings, topics, arrivals, thresholds))
 
-    world = calibrate(make, logged, settings)
+    world, prior = Calibration(make, logged, settings).run(counted, topics, skip_weight)
     simulated = simulated_rates(world, Stream.VALIDATION, settings.seed)
     found.facts["calibration"] = {"logged": logged, "simulated": simulated}
     found.notes.extend(_calibration_notes(logged, simulated))

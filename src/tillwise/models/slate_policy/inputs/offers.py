@@ -23,7 +23,7 @@ def offered(candidates: pd.DataFrame, sessions: pd.Index) -> pd.DataFrame:
 def described(products: pd.DataFrame, world: World, assumed: Assumptions) -> pd.DataFrame:
     """Blanks are filled from the training catalog, and failing that with its usual values."""
     catalog = world.catalog
-    known = catalog.set_index("product_id").reindex(products["product_id"]).set_axis(products.index)
+    known = world.by_product.reindex(products["product_id"]).set_axis(products.index)
     products = products.fillna(known)
     if assumed.price_bands:
         products["topic"] = products["topic"].fillna(price_band(products["price"], assumed.price_bands))

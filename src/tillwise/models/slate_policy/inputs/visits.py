@@ -27,11 +27,8 @@ def stated_visits(sessions: pd.DataFrame, offers: pd.DataFrame, world: World, as
     topics, usual = _topics(world, assumed, offers["topic"])
     further = sessions.columns.difference(["session_id", "patience"])
     names = interest_names(further, topics)
-    stray = [name for name in further.difference(list(names.values())) if "interest" in name.casefold()]
-    unstated = [INTEREST_PREFIX + topic for topic in offers["topic"].unique() if topic not in names]
-    if stray and unstated and sessions[stray].notna().any(axis=None):
-        hint = suggest(stray[0], unstated[:100])
-        raise InputError(f"Column '{stray[0]}' of sessions names no topic. {hint}")
+    if unstated := [INTEREST_PREFIX + topic for topic in offers["topic"].unique() if topic not in names]:
+        _refuse_misnamed(sessions[further.difference(list(names.values()))], unstated, any_named=bool(names))
     places = topics.get_indexer(list(names))
     stated = np.empty((len(sessions), len(names)))
     for column, name in enumerate(names.values()):
@@ -43,7 +40,7 @@ def stated_visits(sessions: pd.DataFrame, offers: pd.DataFrame, world: World, as
         return filled
 
     patience = sessions.reindex(columns=["patience"])["patience"].fillna(world.population.usual_patience())
-    return Visits(topics, np.minimum(patience.to_numpy(float), world.most_patience), interests)
+    return Visits(topics, np.minimum(patience.to_numpy(float), world.population.most_patience()), interests)
 
 
 def logged_visits(counted: pd.DataFrame, offers: pd.DataFrame, world: World, assumed: Assumptions) -> Visits:
@@ -65,6 +62,13 @@ def _topics(world: World, assumed: Assumptions, met: pd.Series) -> tuple[pd.Inde
     return topics, np.pad(assumed.interests, (0, new), constant_values=np.mean(assumed.interests))
 
 
+def _refuse_misnamed(unused: pd.DataFrame, unstated: list[str], any_named: bool) -> None:
+    """Otherwise a mistyped header would quietly give every session the usual interest."""
+    for name in unused.dropna(axis=1, how="all").select_dtypes("number"):
+        if "interest" in name.casefold() or not any_named:
+            raise InputError(f"Column '{name}' of sessions names no topic. {suggest(name, unstated[:100])}")
+
+
 def _checked(sessions: pd.DataFrame, name: str, lowest: float) -> pd.Series:
     values = pd.to_numeric(sessions[name], errors="coerce")
     if len(bad := sessions[sessions[name].notna() & ~values.between(lowest, 1)]):
@@ -81,6 +85,6 @@ def _event_topics(
     """A product has the topic that it is offered under, else that of training, else the event's own."""
     owner = events["session"].where(events["session"].isin(offers["session"]), -1)
     as_offered = events[["product_id"]].assign(session=owner).merge(offers, how="left")["topic"]
-    as_trained = events["product_id"].map(world.catalog.set_index("product_id")["topic"])
+    as_trained = events["product_id"].map(world.by_product["topic"])
     topic = as_offered.set_axis(events.index).fillna(as_trained).fillna(events["topic"])
     return described(events.assign(topic=topic), world, assumed)["topic"]

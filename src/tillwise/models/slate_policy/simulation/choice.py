@@ -50,13 +50,15 @@ def _excess_above(mean: float, sd: float, level: float) -> float:
 
 
 @njit(cache=True)
-def mean_attraction(choice: int, traits: np.ndarray, shares: np.ndarray, interest: np.ndarray) -> np.ndarray:
-    mean = np.zeros(interest.shape)
+def mean_attraction(
+    choice: int, thresholds: np.ndarray, shares: np.ndarray, interest: np.ndarray
+) -> np.ndarray:
+    flat, mean = interest.ravel(), np.zeros(interest.size)
     for kind in range(len(shares)):
-        threshold = traits[kind, INTEREST_THRESHOLD]
-        for at in np.ndindex(interest.shape):
-            mean[at] += shares[kind] * attraction(choice, interest[at], threshold)
-    return mean
+        threshold, share = thresholds[kind], shares[kind]
+        for at in range(len(flat)):
+            mean[at] += share * attraction(choice, flat[at], threshold)
+    return mean.reshape(interest.shape)
 
 
 @njit(cache=True)
@@ -71,11 +73,12 @@ def after_click(
     """Each item's chance of a cart add and its mean satisfaction, among the kinds that would click it."""
     cart, satisfaction = np.empty(interest.shape), np.empty(interest.shape)
     for at in np.ndindex(interest.shape):
+        liking, merit = float(interest[at]), float(quality[at])
         clicking = carting = satisfied = 0.0
         for kind in range(len(shares)):
             # The small term keeps the answer defined for an item that nobody would click.
-            share = shares[kind] * (attraction(choice, interest[at], traits[kind, INTEREST_THRESHOLD]) + 1e-9)
-            mean = appraisal(interest[at], quality[at], traits[kind, RATIONALITY])
+            share = shares[kind] * (attraction(choice, liking, traits[kind, INTEREST_THRESHOLD]) + 1e-9)
+            mean = appraisal(liking, merit, traits[kind, RATIONALITY])
             threshold = traits[kind, SATISFACTION_THRESHOLD]
             clicking += share
             if threshold <= 1:  # satisfaction is clipped to [0, 1]

@@ -12,7 +12,7 @@ from tillwise.models.slate_policy.simulation.world import World
 Seen = dict[str, np.ndarray]
 
 
-class SlateEnvironment(gymnasium.Env[Seen, np.ndarray]):
+class SlateEnvironment(gymnasium.Env[Any, np.ndarray]):
     """An action lists candidates, top first. Repeats are dropped and unpicked candidates fill the end."""
 
     def __init__(self, world: World) -> None:
@@ -21,7 +21,7 @@ class SlateEnvironment(gymnasium.Env[Seen, np.ndarray]):
         self.action_space = MultiDiscrete([candidates] * world.rules.slate_size)
         self.observation_space = Dict(
             interests=Box(lowest, 1, (len(world.topics),), np.float64),
-            patience=Box(0, world.most_patience, (1,), np.float64),
+            patience=Box(0, world.population.most_patience(), (1,), np.float64),
             topic=MultiDiscrete([len(world.topics)] * candidates),
             interest=Box(lowest, 1, (candidates,), np.float64),
             price=Box(0, 1, (candidates,), np.float64),

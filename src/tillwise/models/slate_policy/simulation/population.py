@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from tillwise.models.slate_policy.settings import TRAITS
-
-PANEL_SIZE = 16  # consumers that stand for a profile whose traits vary
+from tillwise.models.slate_policy.simulation.choice import INTEREST_THRESHOLD, PATIENCE
 
 
 @dataclass(frozen=True)
@@ -27,20 +26,29 @@ class Population:
         interests[:, stated] = np.where(np.isnan(own), interests[:, stated], own)
         return traits, interests
 
-    def panel(self) -> tuple[np.ndarray, np.ndarray]:
+    def panel(self, size: int = 16) -> tuple[np.ndarray, np.ndarray]:
         """The traits and shares of a few consumers who stand for all: a Latin hypercube of each profile."""
-        levels = np.tile((np.arange(PANEL_SIZE) + 0.5) / PANEL_SIZE, (len(TRAITS), 1))
+        levels = np.tile((np.arange(size) + 0.5) / size, (len(TRAITS), 1))
         cube = np.random.default_rng(0).permuted(levels, axis=1).T
         members = _between(self.traits[:, None], cube).reshape(-1, len(TRAITS))
         traits, kind = np.unique(members, axis=0, return_inverse=True)
-        return traits, np.bincount(kind, np.repeat(self.shares / PANEL_SIZE, PANEL_SIZE))
+        return traits, np.bincount(kind, np.repeat(self.shares / size, size))
+
+    def interest_thresholds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values and their shares, on a finer grid: in a real log, only a few in a hundred click."""
+        traits, shares = self.panel(64)
+        values, kind = np.unique(traits[:, INTEREST_THRESHOLD], return_inverse=True)
+        return values, np.bincount(kind, shares)
 
     def usual_interests(self) -> np.ndarray:
         stated = self.interests.mean(axis=2)
         return self.shares @ np.where(np.isnan(stated), self.arrivals.mean(axis=0), stated)
 
     def usual_patience(self) -> float:
-        return float(self.shares @ self.traits[:, TRAITS.index("patience")].mean(axis=1))
+        return float(self.shares @ self.traits[:, PATIENCE].mean(axis=1))
+
+    def most_patience(self) -> float:
+        return float(self.traits[:, PATIENCE].max())
 
     def with_trait(self, name: str, value: float) -> Self:
         traits = self.traits.copy()

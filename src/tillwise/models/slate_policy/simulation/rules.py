@@ -1,5 +1,7 @@
 """What one slate does to each of many consumers. Random draws come in as arrays, so runs can share them."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -22,13 +24,13 @@ WATCH_TIME, NO_CLICK_COST, QUALITY_REFUND = 4.0, 0.5, 0.9 / 3.4
 
 
 @njit(cache=True)
-def click_profit(price: float, carted: float) -> float:
-    """`price` is relative to the dearest product, and `carted` may be a probability."""
+def click_profit(price: Any, carted: Any) -> Any:
+    """For numbers or arrays. `price` is relative to the dearest product, and `carted` may be a chance."""
     return price * (carted + (1 - carted) * CLICK_CONVERSION / CART_CONVERSION)
 
 
 @njit(cache=True)
-def click_reward(satisfaction: float, profit: float, satisfaction_weight: float) -> float:
+def click_reward(satisfaction: Any, profit: Any, satisfaction_weight: float) -> Any:
     return satisfaction_weight * satisfaction + (1 - satisfaction_weight) * profit
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.parts import Parts
-from tillwise.models.slate_policy.simulation.choice import CHOICE_MODELS, PATIENCE
+from tillwise.models.slate_policy.simulation.choice import CHOICE_MODELS
 from tillwise.models.slate_policy.simulation.population import Population
 
 
@@ -61,12 +61,12 @@ class World:
         topic = pd.Index(self.topics).get_indexer(self.catalog["topic"])
         return Shelf(topic, self.relative(self.catalog["price"]), self.catalog["quality"].to_numpy())
 
+    @cached_property
+    def by_product(self) -> pd.DataFrame:
+        return self.catalog.set_index("product_id")
+
     def relative(self, prices: pd.Series) -> np.ndarray:
         return np.minimum(prices.to_numpy() / self.catalog["price"].max(), 1.0)
-
-    @property
-    def most_patience(self) -> float:
-        return float(self.population.traits[:, PATIENCE].max())
 
     def to_parts(self) -> Parts:
         facts = {"rules": asdict(self.rules), "topics": self.topics}
