@@ -133,15 +133,20 @@ def _check_split(data: Dataset, settings: DataSettings) -> list[str]:
             f"orders has only {known} returns known before {cut:%Y-%m-%d}, when the test period begins, and "
             f"training needs {LEAST_RETURNS}. Give a longer history."
         )
+    if data.since(cut)["returned_at"].isna().all():
+        raise InputError(
+            f"No line ordered since {cut:%Y-%m-%d}, when the test period begins, has come back. Raise "
+            "test_share, or leave out the latest orders if their returns are not in yet."
+        )
     test = list_test(data, settings)
-    if test.returns.empty or _returned_pairs(test.known.lines).empty:
+    returners = _returned_pairs(test.known.lines)["customer_id"]
+    if test.returns.empty or returners.empty:
         raise InputError(
             "split=paper needs more customers with over two returns. Use split=time."
             if settings.split == "paper"
-            else f"Lists cannot be tested: orders needs returns with a customer_id both before and after "
-            f"{cut:%Y-%m-%d}. Raise test_share, or leave out the latest orders if their returns are not in yet."
+            else f"orders needs returns that have a customer_id both before and after {cut:%Y-%m-%d}, when "
+            "the test period begins. Check the customer_id column, or give a longer history."
         )
-    returners = _returned_pairs(test.known.lines)["customer_id"]
     if not test.returns["customer_id"].isin(returners).any():
         return ["No customer has returns on both sides of the split, so lists are tested on first returns."]
     return []

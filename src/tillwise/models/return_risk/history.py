@@ -77,14 +77,15 @@ class History:
         }
         customer, customer_ids = _positions(lines["customer_id"], data.customers["customer_id"])
         product, product_ids = _positions(lines["product_id"], data.products["product_id"])
-        customers = _tally(customer, len(customer_ids), by_node, age)
-        products = _tally(product, len(product_ids), by_node, age)
+        customers = _tally(customer, len(customer_ids), by_node)
+        products = _tally(product, len(product_ids), by_node)
 
         named = customer >= 0
         index, pair = PairIndex.of(customer[named], product[named])
-        pairs = _tally(
-            pair, len(index.keys), {name: value[named] for name, value in values.items()}, age[named]
-        )
+        pairs = _tally(pair, len(index.keys), {name: value[named] for name, value in values.items()})
+        idle_days = np.full(len(pairs), np.inf)
+        np.minimum.at(idle_days, pair, age[named])
+        pairs["idle_days"] = idle_days
         pairs["customer"], pairs["product"] = np.divmod(index.keys, 2**32)
 
         of_customers = data.customers.set_index("customer_id").reindex(customer_ids)
@@ -137,10 +138,8 @@ def _positions(ordered: pd.Series, listed: pd.Series) -> tuple[np.ndarray, pd.In
     return position[: len(ordered)], ids
 
 
-def _tally(group: np.ndarray, size: int, values: dict[str, np.ndarray], age: np.ndarray) -> pd.DataFrame:
-    """Sums by group, and the days since each group's last line. Group -1 is dropped."""
+def _tally(group: np.ndarray, size: int, values: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Sums by group. Group -1 is dropped."""
     slot = group + 1
     sums = {name: np.bincount(slot, value, size + 1)[1:].astype(float) for name, value in values.items()}
-    idle_days = np.full(size + 1, np.nan)
-    np.fmin.at(idle_days, slot, age)
-    return pd.DataFrame(sums | {"idle_days": idle_days[1:]})
+    return pd.DataFrame(sums)

@@ -56,7 +56,7 @@ class ReturnRisk(Predictor):
                 "customer_id": ids.array.take(row),
                 name: side.ids.array.take(ranking.found[row, place]),
                 "rank": place + 1,
-                "score": ranking.scores[row, place].astype(float),
+                "score": ranking.scores[row, place],
                 "cold": (take(self.history.customers["bought"], targets.positions, 0) == 0)[row],
             }
         )
@@ -69,16 +69,13 @@ class ReturnRisk(Predictor):
         purchases = lines if bought.all() else lines[bought]
         topics = self.describer.topics(purchases.assign(basket=baskets(purchases)), tables)
         effects = self.classifier.effects(topics)
-        phrases, chosen = reasons(topics, effects, self.classifier.means, len(REASONS))
-        words = pd.array([*phrases, "The line is a return, not a purchase"], dtype="str")
-
-        place = np.where(bought, bought.cumsum() - 1, -1)
-        answer = {"return_probability": take(self.classifier.probabilities(effects), place)}
-        for rank, name in enumerate(REASONS):
-            answer[name] = words.take(
-                take(chosen[rank], place, -1 if rank else len(phrases)), allow_fill=True
-            )
-        return pd.DataFrame(answer, orders.index)
+        answer = dict(
+            zip(REASONS, reasons(topics, effects, self.classifier.means, len(REASONS)), strict=True)
+        )
+        scored = pd.DataFrame(
+            {"return_probability": self.classifier.probabilities(effects)} | answer, purchases.index
+        )
+        return scored.reindex(orders.index).fillna({REASONS[0]: "The line is a return, not a purchase"})
 
     def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
         judge = {"lines": live_line_metrics, "lists": live_list_metrics}.get(task)

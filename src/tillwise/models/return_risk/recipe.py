@@ -103,7 +103,7 @@ class ReturnRiskRecipe(Recipe[DataSettings, ReturnSettings, ReturnRisk]):
     def examples(self, features: Features) -> dict[str, Tables]:
         lines = features.frames["lines"].dropna(subset="customer_id")
         customers = lines[["customer_id"]].drop_duplicates().head(5).reset_index(drop=True)
-        orders = lines[LINE_COLUMNS].tail(8).dropna(axis=1, how="all").reset_index(drop=True)
+        orders = lines[LINE_COLUMNS].tail(8).reset_index(drop=True)
         return {
             "lists": {"customers": customers},
             "lines": {"orders": orders},

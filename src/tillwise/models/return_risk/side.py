@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 # A group's own returns outweigh what was expected of it once this many were expected.
 PRIOR_RETURNS = 2.0
 BANDS = 5
+Kind = Literal["number", "flag", "level"]
 
 
 def lift(returned: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -26,13 +27,15 @@ def take(values: np.ndarray, positions: np.ndarray, unknown: float = np.nan) -> 
     )
 
 
-def is_number(values: pd.Series) -> bool:
-    return values.dtype.kind == "f"
+def _kind(values: pd.Series) -> Kind:
+    if values.dtype.kind != "f":
+        return "level"
+    return "flag" if values.dropna().isin([0, 1]).all() else "number"
 
 
 def bands(values: pd.Series) -> pd.Series:
     """Levels as they are, and numbers in a few bands of equal size."""
-    if is_number(values) and values.nunique() > BANDS:
+    if values.dtype.kind == "f" and values.nunique() > BANDS:
         return pd.qcut(values, BANDS, duplicates="drop")
     return values
 
@@ -52,6 +55,10 @@ class Side:
     @property
     def ids(self) -> pd.Index:
         return self.attributes.index
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: _kind(values) for name, values in self.attributes.items()}
 
     def positions(self, ids: pd.Series) -> np.ndarray:
         """-1 for an unknown or blank id."""
@@ -87,7 +94,7 @@ class Side:
     def _level_lifts(self) -> dict[str, pd.Series]:
         lifts = {}
         for name, values in self.attributes.items():
-            if not is_number(values):
+            if self.kinds[name] == "level":
                 sums = self.tallies[["returned", "due"]].groupby(values.array).sum()
                 lifts[name] = np.log(lift(sums["returned"], sums["due"] * self.overall_rate))
         return lifts

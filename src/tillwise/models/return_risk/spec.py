@@ -45,7 +45,7 @@ REASONS = ("reason_1", "reason_2", "reason_3")
 _TO_SCORE = Table(
     "orders",
     "The order lines to score. Outcomes are used only to measure live accuracy.",
-    tuple(replace(column, optional=column.name != "product_id", blanks=True) for column in ORDERS.columns),
+    tuple(replace(c, optional=True, blanks=True) if c.name == "ordered_at" else c for c in ORDERS.columns),
 )
 _TO_LIST = Table("customers", "The customers who need a list.", (_CUSTOMER_ID,), attributes=True)
 _TO_MATCH = replace(_TO_LIST, name="similar_to", help="The customers whose look-alikes are wanted.")

@@ -5,6 +5,7 @@ import pandas as pd
 
 from tillwise.models.contract import Metrics
 from tillwise.models.return_risk.history import History
+from tillwise.models.return_risk.lines.metrics import riskiest_tenth
 from tillwise.models.return_risk.side import Side, bands
 from tillwise.report import charts
 from tillwise.report.blocks import Figure, Grid, Section, show
@@ -15,12 +16,11 @@ MOST_BARS = 12
 
 
 def headline(history: History, scored: pd.DataFrame, metrics: Metrics) -> str:
-    riskiest = scored.nlargest(max(len(scored) // 10, 1), "return_probability")
-    caught = riskiest["returned"].sum() / scored["returned"].sum()
+    caught = riskiest_tenth(scored)["returned"].sum() / scored["returned"].sum()
     return (
-        f"About {history.rate:.1%} of order lines come back. Among the latest orders, which the model had not "
-        f"seen, the tenth of lines that it rated riskiest held {caught:.0%} of the returns. A customer's list "
-        f"of 15 products held {metrics['recall_at_15']:.0%} of the products that they returned in the test."
+        f"About {history.rate:.1%} of order lines come back. Among the latest orders, which the model had "
+        f"not seen, the tenth of lines that it rated riskiest held {caught:.0%} of the returns. A customer's "
+        f"list of 15 products held {metrics['recall_at_15']:.0%} of those that they returned in the test."
     )
 
 
@@ -65,8 +65,8 @@ def _returned_value(name: str, scored: pd.DataFrame) -> Grid:
     return Grid.of(
         f"Expected returned value by {name}",
         table.reset_index(),
-        f"Price × quantity of the lines ordered since {scored['ordered_at'].min():%Y-%m-%d}. A line that came "
-        "back in part counts whole.",
+        f"Price × quantity of the lines ordered since {scored['ordered_at'].min():%Y-%m-%d}. A line that "
+        "came back in part counts whole.",
         dict.fromkeys(sums, ",.0f"),
     )
 
@@ -84,6 +84,8 @@ def attributes_section(history: History) -> Section:
 
 def _rate_by(whose: str, side: Side, name: str) -> Figure:
     values = side.attributes[name].reset_index(drop=True)
+    if side.kinds[name] == "flag":
+        values = values.map({0: "no", 1: "yes"})
     groups = side.tallies.assign(value=values).groupby(bands(values), dropna=False)
     sums = groups[["returned", "due"]].sum()
     low, high = groups["value"].min(), groups["value"].max()

@@ -6,27 +6,27 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from tillwise.models.return_risk.delay import Delay
-from tillwise.models.return_risk.lines.metrics import calibration
+from tillwise.models.return_risk.lines.metrics import calibration, riskiest_tenth
 from tillwise.report import charts
 from tillwise.report.blocks import Figure, Grid, Section
 
 
 def lines_section(scored: pd.DataFrame, baselines: dict[str, np.ndarray], delay: Delay) -> Section:
+    probability = scored["return_probability"]
     summary = (
         f"The test is the {len(scored):,} lines ordered since {scored['ordered_at'].min():%Y-%m-%d}, scored "
-        f"with only what was known before then. The model expects {scored['return_probability'].sum():,.0f} of "
-        f"them to come back in the end, and {(scored['return_probability'] * scored['share_due']).sum():,.0f} "
-        f"by the end of the data, when {scored['returned'].sum():,} had."
+        f"with only what was known before then. The model expects {probability.sum():,.0f} of them to come "
+        f"back in the end, and {probability @ scored['share_due']:,.0f} by the end of the data, when "
+        f"{scored['returned'].sum():,} had."
     )
     blocks: list[str | Figure | Grid] = [
         summary,
         _gains(scored, baselines),
         _calibration(scored),
-        _reasons(scored),
     ]
     if len(delay.days) > 1:
         blocks.append(_delay(delay))
-    return Section("Will this line come back?", blocks)
+    return Section("Will this line come back?", [*blocks, _reasons(scored)])
 
 
 def _against_diagonal(axes: Axes, top: float, label: str, x: str, y: str) -> None:
@@ -72,7 +72,7 @@ def _calibration(scored: pd.DataFrame) -> Figure:
 
 
 def _reasons(scored: pd.DataFrame) -> Grid:
-    riskiest = scored.nlargest(max(len(scored) // 10, 1), "return_probability")
+    riskiest = riskiest_tenth(scored)
     shares = riskiest["reason_1"].value_counts().head(8) / len(riskiest)
     table = pd.DataFrame({"Main reason": shares.index, "Lines": shares.array})
     return Grid.of("Why the riskiest tenth of lines are risky", table, formats={"Lines": ".0%"})

@@ -1,7 +1,6 @@
 """What is known of a line when it is ordered: its basket, and a history that ends before it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,76 +9,49 @@ from tillwise.features.scaling import signed_log1p
 from tillwise.models.contract import Tables
 from tillwise.models.return_risk.history import ORDER_COUNT, History
 from tillwise.models.return_risk.lines.levels import LevelRecord
+from tillwise.models.return_risk.lines.party import Party
 from tillwise.models.return_risk.lines.topics import Topic
 from tillwise.models.return_risk.lists.rerank import ReRank
 from tillwise.models.return_risk.settings import ReturnSettings
-from tillwise.models.return_risk.side import Side, is_number, lift, take
+from tillwise.models.return_risk.side import take
 
 WALK = "walk"
-
-
-@dataclass(frozen=True)
-class _Party:
-    """The customer or the product of each line. Work is done once for each distinct id, blank included."""
-
-    side: Side
-    code: np.ndarray  # each line's place among the distinct ids
-    positions: np.ndarray  # of the distinct ids in `side`
-    described: pd.DataFrame
-    encoded: np.ndarray
-
-    @classmethod
-    def of(cls, side: Side, ids: pd.Series, given: pd.DataFrame | None) -> "_Party":
-        code, distinct = pd.factorize(ids, use_na_sentinel=False)
-        positions = side.ids.get_indexer(distinct)
-        described = side.describe(pd.Series(distinct, name=ids.name), given)
-        return cls(side, code, positions, described, side.encode(described))
-
-    @property
-    def position(self) -> np.ndarray:
-        return self.positions[self.code]
-
-    def each(self, values: np.ndarray, unknown: float = np.nan) -> np.ndarray:
-        """A value for each line, from values for the whole side."""
-        return take(values, self.positions, unknown)[self.code]
-
-    def mean(self, total: str, count: str) -> np.ndarray:
-        return self.each(self.side[total]) / self.each(self.side[count])
-
-    def log_lift(self, returned: str, due: str) -> np.ndarray:
-        """Against the whole side's rate, and blank for one that has no lines."""
-        rate = (self.side[returned].sum() + 0.5) / (self.side[due].sum() + 1)
-        lifts = np.log(lift(self.side[returned], self.side[due] * rate))
-        return self.each(np.where(self.side["bought"] > 0, lifts, np.nan))
+_WALK_TOLERANCE = 1e-3  # ample for a feature, and a third of the work on a large catalogue
+_WORDS = {
+    "number": ("low", "high"),
+    "flag": ("no", "yes"),
+    "level": ("one with few returns", "one with many returns"),
+}
 
 
 class Describer:
     def __init__(self, history: History, settings: ReturnSettings) -> None:
         self.history = history
         # The line is already bought, so the walk is not asked what the customer is likely to buy.
-        self._rerank = ReRank(history, settings.model_copy(update={"exposure_weight": 0.0}))
+        self._rerank = ReRank(history, settings.model_copy(update={"exposure_weight": 0.0}), _WALK_TOLERANCE)
         self._level_records = {
             name: LevelRecord(history, name)
-            for name, values in history.products.attributes.items()
-            if not is_number(values)
+            for name, kind in history.products.kinds.items()
+            if kind == "level"
         }
 
     def topics(self, lines: pd.DataFrame, tables: Tables) -> list[Topic]:
         """`lines` needs a `basket` column, and `tables` may describe its customers and products."""
-        customer = _Party.of(self.history.customers, lines["customer_id"], tables.get("customers"))
-        product = _Party.of(self.history.products, lines["product_id"], tables.get("products"))
+        customer = Party.of(self.history.customers, lines["customer_id"], tables.get("customers"))
+        product = Party.of(self.history.products, lines["product_id"], tables.get("products"))
         basket = pd.factorize(lines["basket"])[0]
         with np.errstate(invalid="ignore"):  # a mean of nothing is a blank
             return [
                 *self._records(lines, customer, product),
-                *self._together(customer, product),
-                *self._basket(lines, product, basket),
+                *self._together(customer, product, basket),
+                *self._amounts(lines, customer, product, basket),
+                *self._basket(lines, customer, product, basket),
                 *_attributes("customer", customer, skip=ORDER_COUNT),
                 *_attributes("product", product, skip="price"),
                 *self._levels(customer, product, basket),
             ]
 
-    def _records(self, lines: pd.DataFrame, customer: _Party, product: _Party) -> Iterator[Topic]:
+    def _records(self, lines: pd.DataFrame, customer: Party, product: Party) -> Iterator[Topic]:
         yield Topic(
             {
                 "customer_lift": customer.log_lift("returned", "due"),
@@ -104,7 +76,7 @@ class Describer:
         yield Topic({"guest": guest}, "The order is not a guest's", "The order is a guest's", divide=0.5)
         yield Topic(
             {
-                "product_lift": product.each(np.log(product.side.rates / self.history.rate)),
+                "product_lift": product.log_rate(),
                 "product_recent_lift": product.log_lift("recent_returned", "recent_due"),
             },
             "The product comes back less than most",
@@ -118,7 +90,7 @@ class Describer:
             "The product has many earlier sales",
         )
 
-    def _together(self, customer: _Party, product: _Party) -> Iterator[Topic]:
+    def _together(self, customer: Party, product: Party, basket: np.ndarray) -> Iterator[Topic]:
         pair = self.history.pair_index.positions(customer.position, product.position)
         returned, due, idle_days = (
             take(self.history.pairs[name].to_numpy(), pair, unknown)
@@ -137,11 +109,16 @@ class Describer:
             "The customer has bought and kept this product before",
             divide=0,
         )
+        yield Topic(
+            {"basket_bought_before": _basket_mean(basket, pair >= 0)},
+            "Much of the basket is new to the customer",
+            "The customer has bought much of the basket before",
+        )
         rerank = self._rerank
         targets = rerank.targets_of(customer.positions, customer.encoded)
         scores = rerank.scores(targets, customer.code, product.position)
         # Against the shop-wide prior, so that it says what is particular to this customer.
-        walk = np.log(np.maximum(scores, 1e-12) / product.each(rerank.prior * rerank.scale))
+        walk = np.log(np.maximum(scores / product.each(rerank.prior * rerank.scale), _WALK_TOLERANCE))
         yield Topic(
             {WALK: walk},
             "The product is far from this customer's returns on the return graph",
@@ -149,35 +126,52 @@ class Describer:
             rising=True,
         )
 
-    def _basket(self, lines: pd.DataFrame, product: _Party, basket: np.ndarray) -> Iterator[Topic]:
-        size = np.bincount(basket)
-
-        def basket_mean(values: np.ndarray) -> np.ndarray:
-            filled = ~np.isnan(values)
-            return (np.bincount(basket, np.where(filled, values, 0)) / np.bincount(basket, filled))[basket]
-
-        unit_price, units = np.maximum(lines["price"].to_numpy(), 0), lines["quantity"].to_numpy()
+    def _amounts(
+        self, lines: pd.DataFrame, customer: Party, product: Party, basket: np.ndarray
+    ) -> Iterator[Topic]:
+        paid, units = lines["price"].to_numpy(), lines["quantity"].to_numpy()
+        usual_price = product.mean("price", "priced")
+        unit_price = np.where(np.isnan(paid), usual_price, np.maximum(paid, 0))
         price, quantity, value = np.log1p(unit_price), np.log1p(units), np.log1p(unit_price * units)
         yield Topic({"price": price}, "The price is low", "The price is high")
         yield Topic(
-            {"discount": np.log1p(product.mean("price", "priced")) - price},
+            {"discount": np.log1p(usual_price) - price},
             "The price is at or above the product's usual one",
             "The price is below the product's usual one",
             divide=1e-3,
         )
+        usual_quantity = product.mean("log_quantity", "bought")
         yield Topic(
-            {"quantity": quantity, "unusual_quantity": quantity - product.mean("log_quantity", "bought")},
+            {
+                "quantity": quantity,
+                "usual_quantity": usual_quantity,
+                "quantity_for_product": quantity - usual_quantity,
+                "quantity_for_customer": quantity - customer.mean("log_quantity", "bought"),
+                "quantities_in_basket": _basket_mean(basket, quantity - usual_quantity),
+            },
             "The quantity is small",
             "The quantity is large",
         )
         yield Topic(
-            {"value": value, "value_in_basket": value - basket_mean(value)},
+            {"value": value, "value_in_basket": value - _basket_mean(basket, value)},
             "The line's value is low",
             "The line's value is high",
         )
-        yield Topic({"basket_size": np.log(size)[basket]}, "The basket is small", "The basket is large")
+
+    def _basket(
+        self, lines: pd.DataFrame, customer: Party, product: Party, basket: np.ndarray
+    ) -> Iterator[Topic]:
+        size = np.log(np.bincount(basket))[basket]
         yield Topic(
-            {"basket_lift": basket_mean(product.each(np.log(product.side.rates / self.history.rate)))},
+            {
+                "basket_size": size,
+                "basket_size_for_customer": size - np.log(customer.mean("bought", "orders")),
+            },
+            "The basket is small",
+            "The basket is large",
+        )
+        yield Topic(
+            {"basket_lift": _basket_mean(basket, product.log_rate())},
             "The basket's products come back less than most",
             "The basket's products come back more than most",
             rising=True,
@@ -190,7 +184,7 @@ class Describer:
             divide=0,
         )
 
-    def _levels(self, customer: _Party, product: _Party, basket: np.ndarray) -> Iterator[Topic]:
+    def _levels(self, customer: Party, product: Party, basket: np.ndarray) -> Iterator[Topic]:
         """For each attribute such as brand or style: the customer's record with it, and its repeats."""
         for name, record in self._level_records.items():
             level = record.levels.get_indexer(product.described[name])[product.code]
@@ -201,30 +195,28 @@ class Describer:
                 divide=0,
                 rising=True,
             )
+            # A level that is new to the model can still repeat.
+            repeats = _log_count_alike(basket, pd.factorize(product.described[name])[0][product.code])
             yield Topic(
-                {
-                    f"basket_repeats:{name}": _log_count_alike(
-                        basket, pd.factorize(product.described[name])[0][product.code]
-                    )
-                },
+                {f"basket_repeats:{name}": repeats},
                 f"No other line in the basket has this {name}",
                 f"Other lines in the basket have the same {name}",
                 divide=0,
             )
 
 
-def _attributes(whose: str, party: _Party, skip: str) -> Iterator[Topic]:
-    for column, (name, values) in enumerate(party.side.attributes.items()):
+def _attributes(whose: str, party: Party, skip: str) -> Iterator[Topic]:
+    for column, (name, kind) in enumerate(party.side.kinds.items()):
         if name != skip:
-            subject, number = f"The {whose}'s {name}", is_number(values)
             encoded = party.encoded[:, column]
-            yield Topic(
-                {f"{whose}:{name}": (signed_log1p(encoded) if number else encoded)[party.code]},
-                f"{subject} is low" if number else f"{subject} is one with few returns",
-                f"{subject} is high" if number else f"{subject} is one with many returns",
-                f"{subject} is unknown",
-                rising=not number,
-            )
+            low, high, blank = (f"The {whose}'s {name} is {word}" for word in (*_WORDS[kind], "unknown"))
+            feature = {f"{whose}:{name}": signed_log1p(encoded)[party.code]}
+            yield Topic(feature, low, high, blank, rising=kind == "level")
+
+
+def _basket_mean(basket: np.ndarray, values: np.ndarray) -> np.ndarray:
+    filled = ~np.isnan(values)
+    return (np.bincount(basket, np.where(filled, values, 0)) / np.bincount(basket, filled))[basket]
 
 
 def _log_count_alike(basket: np.ndarray, kind: np.ndarray) -> np.ndarray:

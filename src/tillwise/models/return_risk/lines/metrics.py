@@ -8,6 +8,10 @@ from tillwise.models.contract import Metrics
 CALIBRATION_BINS = 10
 
 
+def riskiest_tenth(scored: pd.DataFrame) -> pd.DataFrame:
+    return scored.nlargest(max(len(scored) // 10, 1), "return_probability")
+
+
 def calibration(scored: pd.DataFrame) -> pd.DataFrame:
     """Lines, and their expected and actual returns so far, in bins of equal size by probability."""
     probability = scored["return_probability"]

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+
+NOTHING_STANDS_OUT = "Nothing that is known sets this line apart"
 
 
 @dataclass(frozen=True)
@@ -16,30 +19,35 @@ class Topic:
     divide: float | None = None  # between low and high; by default the mean in training
     rising: bool = False  # more of these features can only mean more risk
 
+    def phrases(self) -> list[str]:
+        """Low, high and blank, each lowering and then raising the risk. Empty for what is never said."""
+        said = [
+            f"{fact} ({direction} the risk)" if fact else ""
+            for fact in (self.low, self.high, self.blank)
+            for direction in ("lowers", "raises")
+        ]
+        if self.rising:  # its other features outweigh the first, whose fact would mislead
+            said[1] = said[2] = ""
+        return said
+
 
 def reasons(
     topics: list[Topic], effects: np.ndarray, means: dict[str, float], count: int
-) -> tuple[list[str], np.ndarray]:
-    """All the phrases, and for each line the places among them of its `count` largest effects, or -1."""
-    phrases = [
-        f"{fact} ({direction} the risk)"
-        for topic in topics
-        for fact in (topic.low, topic.high, topic.blank)
-        for direction in ("lowers", "raises")
-    ]
-    facts = np.empty(effects.shape[::-1], np.int8)
+) -> list[pd.api.extensions.ExtensionArray]:
+    """For each line, the phrases of its `count` largest effects, largest first."""
+    phrases = [phrase for topic in topics for phrase in topic.phrases()]
+    phrase_of = np.empty(effects.shape[::-1], np.int16)
     for place, topic in enumerate(topics):
         name, values = next(iter(topic.features.items()))
         divide = means.get(name, 0.0) if topic.divide is None else topic.divide
-        facts[place] = np.where(np.isnan(values), 2, values > divide)
+        phrase_of[place] = 6 * place + 2 * np.where(np.isnan(values), 2, values > divide)
+    phrase_of = phrase_of.T + (effects > 0)
 
-    sizes, line = np.abs(effects), np.arange(len(effects))
-    # A topic that has nothing to say of a blank is passed over.
-    sizes[(facts.T == 2) & [not topic.blank for topic in topics]] = 0
-    chosen = np.empty((count, len(effects)), np.int64)
+    sizes, line = np.abs(effects) * (np.array(phrases) != "")[phrase_of], np.arange(len(effects))
+    words, chosen = pd.array([*phrases, NOTHING_STANDS_OUT], dtype="str"), []
     for rank in range(count):
         largest = sizes.argmax(axis=1)
-        phrase = 6 * largest + 2 * facts[largest, line] + (effects[line, largest] > 0)
-        chosen[rank] = np.where(sizes[line, largest] > 0, phrase, -1)
+        places = np.where(sizes[line, largest] > 0, phrase_of[line, largest], -1 if rank else len(phrases))
+        chosen.append(words.take(places, allow_fill=True))
         sizes[line, largest] = 0
-    return phrases, chosen
+    return chosen

@@ -12,7 +12,8 @@ Map = Callable[[np.ndarray], np.ndarray]
 
 
 def blocks(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, max(size, 1)))
+    size = max(size, 1)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 def _same(values: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ Whichever side is smaller is taken.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,12 +17,10 @@ from tillwise.models.return_risk.history import ORDER_COUNT, History
 from tillwise.models.return_risk.lists.factored import CELLS, Basis, Factored, blocks
 from tillwise.models.return_risk.lists.kernels import csr, pick
 from tillwise.models.return_risk.lists.priors import Distances, farthest, min_max, product_similarity
-from tillwise.models.return_risk.lists.ranking import Ranking
-from tillwise.models.return_risk.lists.walk import Walk, inverse, scaled
+from tillwise.models.return_risk.lists.ranking import COLUMNS_IN_BLOCK, Ranking
+from tillwise.models.return_risk.lists.walk import TOLERANCE, Walk, inverse, scaled
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.side import take
-
-PRODUCTS_IN_BLOCK = 64  # few enough for a block's table to stay in cache
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,10 @@ class Targets:
 
 
 class ReRank:
-    def __init__(self, history: History, settings: ReturnSettings) -> None:
+    def __init__(self, history: History, settings: ReturnSettings, tolerance: float = TOLERANCE) -> None:
         self.history, self.settings = history, settings
         customers, products, returns = history.customers, history.products, history.returns
-        self.walk = Walk(returns, settings.alpha * settings.beta)
+        self.walk = Walk(returns, settings.alpha * settings.beta, tolerance)
         graph = self.walk.graph
         returners = np.flatnonzero(np.diff(returns.indptr))
 
@@ -97,8 +96,7 @@ class ReRank:
         """u0 in full, a column for each target."""
         prior = np.ones((len(self._attributes), len(targets)))
         for theirs, ours in zip(self._attributes.T, targets.attributes.T, strict=True):
-            if theirs.any():
-                prior -= np.abs(theirs[:, None] - ours) / (farthest(ours) * len(self._distances))
+            prior -= np.abs(theirs[:, None] - ours) / (farthest(ours) * len(self._distances))
         prior *= self._like_customers
         known = np.flatnonzero(targets.positions >= 0)
         prior[targets.positions[known], known] += self._own
@@ -141,11 +139,8 @@ class ReRank:
             return Ranking.by_rows(
                 lambda rows: self.fixed_point(targets[rows]).T * self.scale, barred, length, self._width
             )
-        ranking, restarts = Ranking.empty(barred, length), self._restarts(targets)
-        weights = csr(restarts.weights())
-        for block in blocks(count, PRODUCTS_IN_BLOCK):
-            ranking.merge(weights, self._table(restarts, np.arange(block.start, block.stop)), block.start)
-        return ranking
+        restarts = self._restarts(targets)
+        return Ranking.by_columns(csr(restarts.weights()), partial(self._table, restarts), barred, length)
 
     def scores(self, targets: Targets, rows: np.ndarray, products: np.ndarray) -> np.ndarray:
         """The score of `targets[rows[n]]` for `products[n]`, and NaN for product -1."""
@@ -153,13 +148,13 @@ class ReRank:
         cells = np.flatnonzero(products >= 0)
         wanted, column = np.unique(products[cells], return_inverse=True)
         if self._by_customer(len(targets), len(wanted)):
-            for block in blocks(len(targets), max(1, CELLS // self._width)):
+            for block in blocks(len(targets), CELLS // self._width):
                 here = cells[(rows[cells] >= block.start) & (rows[cells] < block.stop)]
                 scores[here] = self.fixed_point(targets[block])[products[here], rows[here] - block.start]
             return scores * take(self.scale, products)
         restarts = self._restarts(targets)
         weights = csr(restarts.weights())
-        for block in blocks(len(wanted), PRODUCTS_IN_BLOCK):
+        for block in blocks(len(wanted), COLUMNS_IN_BLOCK):
             here = np.flatnonzero((column >= block.start) & (column < block.stop))
             table = self._table(restarts, wanted[block])
             scores[cells[here]] = pick(weights, table, rows[cells[here]], column[here] - block.start)

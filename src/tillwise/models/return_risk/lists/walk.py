@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from tillwise.models.return_risk.lists.kernels import csr, there_and_back
+from tillwise.models.return_risk.lists.kernels import chebyshev_step, csr
 
-MOST_TO_FACTORISE = 6000  # returned products: 288 MB
-TOLERANCE = 1e-9
+ALWAYS_FACTORISE = 500  # returned products
+MOST_TO_FACTORISE = 6000  # 288 MB
+TOLERANCE = 5e-8  # of the iterative solve, relative to the scores
 # About how many times faster LAPACK multiplies than a sparse loop does.
-_DENSE_ADVANTAGE = 16
+_DENSE_ADVANTAGE = 6
 
 
 def inverse(values: np.ndarray) -> np.ndarray:
@@ -27,19 +28,22 @@ def scaled(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray | Non
 
 
 class Walk:
-    def __init__(self, returns: sparse.csr_array, damping: float) -> None:
+    def __init__(self, returns: sparse.csr_array, damping: float, tolerance: float = TOLERANCE) -> None:
         """`returns` is W, customers by products, and `damping` is αβ."""
         self.damping = damping
         self.graph = scaled(returns, inverse(returns.sum(axis=1)) ** 0.5, inverse(returns.sum(axis=0)) ** 0.5)
         # The walk never reaches a product without returns, whose score is just its restart.
         self._reached = np.unique(returns.indices)
-        self._core = self.graph[np.flatnonzero(np.diff(returns.indptr))][:, self._reached]
+        # Customers go in order of degree, which lets the processor predict the length of each one's loop.
+        degree = np.diff(returns.indptr)
+        self._core = self.graph[np.argsort(degree, kind="stable")[(degree == 0).sum() :]][:, self._reached]
         root = np.sqrt(1 - damping)
-        contraction = max((1 - root) / (1 + root), TOLERANCE)
-        self._steps = int(np.ceil(np.log(TOLERANCE / 2) / np.log(contraction)))
+        contraction = max((1 - root) / (1 + root), tolerance)
+        self._steps = int(np.ceil(np.log(tolerance / 2) / np.log(contraction)))
         size = len(self._reached)
+        # For each product, inverting takes size² operations and iterating takes 4 for each step and edge.
         cheaper = size**2 < _DENSE_ADVANTAGE * 4 * self._steps * self._core.nnz
-        self.factorised = cheaper and size <= MOST_TO_FACTORISE
+        self.factorised = size <= (MOST_TO_FACTORISE if cheaper else ALWAYS_FACTORISE)
 
     def solve(self, restarts: np.ndarray) -> np.ndarray:
         """A column of scores for each column of `restarts`."""
@@ -51,12 +55,12 @@ class Walk:
         """Those columns of the inverse, which is symmetric."""
         columns = np.zeros((self.graph.shape[1], len(products)))
         columns[products, np.arange(len(products))] = 1
+        if not self.factorised:
+            return self.solve(columns)
         reached = np.flatnonzero(np.isin(products, self._reached))
-        block = np.ix_(self._reached, reached)
-        if self.factorised:
-            columns[block] = self._inverse[np.searchsorted(self._reached, products[reached])].T
-        else:
-            columns[block] = self._iterate(columns[block])
+        columns[np.ix_(self._reached, reached)] = self._inverse[
+            self._reached.searchsorted(products[reached])
+        ].T
         return columns
 
     @cached_property
@@ -68,21 +72,13 @@ class Walk:
         )
 
     def _iterate(self, restarts: np.ndarray) -> np.ndarray:
-        """Chebyshev iteration. The spectrum lies in [1 − αβ, 1], so the steps needed are known in advance,
-        and a column's answer does not depend on the columns beside it."""
+        """Chebyshev iteration. The spectrum lies in [1 − αβ, 1], so the steps needed are known in advance
+        and, unlike with conjugate gradients, a column's answer does not depend on the columns beside it."""
         core, centre = csr(self._core), 1 - self.damping / 2
-        radius = self.damping / 2 / centre
-        start = np.ascontiguousarray(restarts) / centre
-        previous, current, weight = np.zeros_like(start), start, 2.0
+        radius, start = self.damping / 2 / centre, np.ascontiguousarray(restarts) / centre
+        previous, current, weight = np.zeros_like(start), start.copy(), 2.0
         for _ in range(self._steps - 1):
             weight = 1 / (1 - radius**2 * weight / 4)
-            following = there_and_back(core, current)
-            following *= 2
-            following -= current
-            following *= radius
-            following += start
-            following -= previous
-            following *= weight
-            following += previous
-            previous, current = current, following
+            chebyshev_step(core, radius, weight, start, current, previous)
+            previous, current = current, previous
         return current

@@ -1,0 +1,154 @@
+"""Lists for every customer against a loop and ALS, memory at scale, and the speed of scoring lines."""
+
+import multiprocessing
+import resource
+import statistics
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from benchmarks.harness import Measure, Race, run_peer, timed
+from tillwise.data.read import read_frame
+from tillwise.data.sample.returns import return_tables
+from tillwise.data.sample.shop import Shop
+from tillwise.models.contract import Context, Features
+from tillwise.models.return_risk.dataset import Dataset
+from tillwise.models.return_risk.history import History
+from tillwise.models.return_risk.lines.classifier import Classifier
+from tillwise.models.return_risk.predictor import ReturnRisk
+from tillwise.models.return_risk.recipe import RECIPE
+from tillwise.models.return_risk.settings import ReturnSettings
+from tillwise.models.return_risk.spec import SPEC
+from tillwise.models.stored import Manifest, StoredModel
+
+SETTINGS = ReturnSettings()
+LOOPED = 400
+
+
+def run():
+    data = Dataset.of(prepared(return_tables(Shop(scale=12))))
+    history = history_of(data)
+    workload = (
+        f"{len(history.customers):,} customers × {len(history.products):,} products, "
+        f"{len(data.lines):,} lines, {history.returns.sum():,.0f} returns"
+    )
+    yield against_loop(history, data.customers, workload)
+    yield against_als(data, workload)
+    yield from line_scoring()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield from process.submit(large_shop).result()
+
+
+def prepared(raw: dict[str, pd.DataFrame]) -> Features:
+    tables = {t.name: read_frame(raw[t.name], t.name, t).frame for t in SPEC.tables if t.name in raw}
+    return RECIPE.features(tables, SETTINGS)
+
+
+def history_of(data: Dataset) -> History:
+    return History.of(data, data.end, SETTINGS.half_life_days)
+
+
+def lister(history: History) -> ReturnRisk:
+    return ReturnRisk(SETTINGS, history, Classifier.constant(0))
+
+
+def against_loop(history: History, customers: pd.DataFrame, workload: str) -> Race:
+    """Both start from the counts. The loop is given its priors for nothing, and is timed on a sample."""
+    first_call, _ = timed(lambda: lister(history).lists(customers), 1)
+    seconds, lists = timed(lambda: lister(history).lists(customers))
+
+    rerank, alpha, beta = lister(history).rerank, SETTINGS.alpha, SETTINGS.beta
+    sample = customers["customer_id"].sample(LOOPED, random_state=0).sort_values()
+    targets = rerank.targets(sample)
+    priors = list(
+        zip(rerank.product_prior(targets).T.copy(), rerank.customer_prior(targets).T.copy(), strict=True)
+    )
+    forward, backward = rerank.walk.graph, rerank.walk.graph.T.tocsr()
+
+    def iterate(i0: np.ndarray, u0: np.ndarray) -> np.ndarray:
+        products, change = i0, np.inf
+        while change > 1e-7:
+            similar = beta * (forward @ products) + (1 - beta) * u0
+            previous, products = products, alpha * (backward @ similar) + (1 - alpha) * i0
+            change = np.abs(products - previous).max()
+        scores = products * rerank.scale
+        return np.sort(scores[np.argpartition(-scores, SETTINGS.list_length)[: SETTINGS.list_length]])[::-1]
+
+    looped, theirs = timed(lambda: np.concatenate([iterate(*prior) for prior in priors]))
+    np.testing.assert_allclose(lists.loc[lists["customer_id"].isin(sample), "score"], theirs, atol=1e-6)
+    return Race(
+        "return_lists_loop",
+        "per-customer SciPy iteration",
+        seconds,
+        looped * len(customers) / LOOPED,
+        f"{workload}; the loop is timed on {LOOPED} customers",
+        first_call,
+    )
+
+
+def against_als(data: Dataset, workload: str) -> Race:
+    """We start from the order lines, and ALS from a ready matrix."""
+    seconds, lists = timed(lambda: lister(history_of(data)).lists(data.customers))
+    with tempfile.TemporaryDirectory() as folder:
+        sparse.save_npz(path := Path(folder, "returns.npz"), history_of(data).returns)
+        als = run_peer("return_als.py", path, SETTINGS.list_length)
+    assert als["lists"] == lists["customer_id"].nunique()
+    return Race("return_lists_als", "implicit ALS, fit and recommend", seconds, als["seconds"], workload)
+
+
+def line_scoring():
+    """Through a stored model, so that typing and checking the raw rows is included."""
+    raw = return_tables(Shop(scale=6))
+    manifest = Manifest(
+        kind="return_risk",
+        kind_format_version=SPEC.format_version,
+        code_version="",
+        synthetic=True,
+        device="cpu",
+        settings={},
+        columns={},
+        attributes={},
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        StoredModel(manifest, RECIPE.fit(prepared(raw), SETTINGS, Context())).save(Path(folder))
+        model = StoredModel.load(Path(folder))
+    orders = raw["orders"].drop(columns=["returned", "returned_at"])
+    shop = f"{len(raw['customers']):,} customers × {len(raw['products']):,} products with attributes"
+    seconds, _ = timed(lambda: model.score({"orders": orders}))
+    yield Measure(
+        "return_lines_batch", len(orders) / seconds, "lines a second", f"{len(orders):,} lines, {shop}"
+    )
+    baskets = [basket for _, basket in orders.tail(250).groupby("order_id")]
+    times = [timed(lambda basket=basket: model.score({"orders": basket}), 1)[0] for basket in baskets]
+    yield Measure(
+        "return_one_basket", 1000 * statistics.median(times), "ms", f"median of {len(times)} baskets, {shop}"
+    )
+
+
+def large_shop() -> list[Measure]:
+    rng, customers, products, count = np.random.default_rng(0), 200_000, 20_000, 2_000_000
+    demand = rng.lognormal(0, 0.8, products)
+    everyone = pd.DataFrame({"customer_id": np.arange(customers), "credit_score": rng.random(customers)})
+    orders = pd.DataFrame(
+        {
+            "customer_id": rng.integers(customers, size=count),
+            "product_id": rng.choice(products, count, p=demand / demand.sum()),
+            "ordered_at": pd.Timestamp("2025") + pd.to_timedelta(rng.integers(365, size=count), "D"),
+            "price": rng.uniform(5, 100, count),
+            "returned": rng.random(count) < 0.1,
+        }
+    )
+    data = Dataset.of(prepared({"orders": orders, "customers": everyone}))
+    seconds, lists = timed(lambda: lister(history_of(data)).lists(data.customers), 1)
+    assert len(lists) == customers * SETTINGS.list_length
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    workload = f"lists for {customers:,} customers × {products:,} products, from {count:,} lines"
+    return [
+        Measure("return_lists_memory", peak, "GB", workload),
+        Measure("return_lists_large", seconds, "s", workload),
+    ]
