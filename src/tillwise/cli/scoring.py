@@ -16,10 +16,21 @@ if TYPE_CHECKING:
 @given_options
 @click.option("--version", type=int, help="The version to use in place of the champion.")
 @click.option("--out", metavar="FILE", help="A .parquet, .csv or .xlsx file, or a SQL table.")
-def score(model: str, given: "Given", version: int | None, out: str | None) -> None:
+@click.option(
+    "--engine",
+    type=click.Choice(["local", "spark"]),
+    default="local",
+    help="spark scores a large Parquet table into a folder of Parquet files.",
+)
+@click.option("--master", metavar="URL", help="The Spark cluster.  [default: local[*]]")
+def score(
+    model: str, given: "Given", version: int | None, out: str | None, engine: str, master: str | None
+) -> None:
     """Score tables with the champion. The tables given choose the task."""
     from tillwise.pipeline.request import score_request
 
+    if master and engine != "spark":
+        raise InputError("--master names a Spark cluster. Add --engine spark.")
     request = score_request(model, given, out, version)
     if not request.out:
         raise InputError("Say where the scores go, as in --out scores.csv.")
@@ -28,7 +39,12 @@ def score(model: str, given: "Given", version: int | None, out: str | None) -> N
     from tillwise.pipeline.score import score_tables
 
     with progress_display() as progress, this_process() as owner:
-        scored = score_tables(request, owner, progress)
+        if engine == "spark":
+            from tillwise.pipeline.spark import score_on_spark
+
+            scored = score_on_spark(request, owner, progress, master or "local[*]")
+        else:
+            scored = score_tables(request, owner, progress)
     click.echo("\n".join(scored.lines()))
 
 

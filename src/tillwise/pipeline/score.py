@@ -10,7 +10,7 @@ import pandas as pd
 from tillwise import workspace
 from tillwise.data.options import ReadOptions
 from tillwise.data.parts import Parts
-from tillwise.data.read import read_table
+from tillwise.data.read import Reading, read_table
 from tillwise.data.schema import Table
 from tillwise.data.sources import redact, split_sheet
 from tillwise.data.write import check_destination, write_table
@@ -129,11 +129,12 @@ def read_inputs(
             **model.reading(task, table.name),
         ),
     )
-    notes = [note for reading in readings.values() for note in reading.notes]
-    notes += [
-        f"{r.source}: left out {n:,}: {why}." for r in readings.values() for why, n in r.left_out.items()
-    ]
-    return {name: reading.frame for name, reading in readings.items()}, notes
+    return {name: reading.frame for name, reading in readings.items()}, remarks(list(readings.values()))
+
+
+def remarks(readings: Sequence[Reading]) -> list[str]:
+    notes = [note for reading in readings for note in reading.notes]
+    return notes + [f"{r.source}: left out {n:,}: {why}." for r in readings for why, n in r.left_out.items()]
 
 
 def _read(request: ScoreRequest, model: StoredModel, folder: Path) -> tuple[Task, Tables, list[str]]:
