@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tillwise.cli import registry, scoring, servers, training
+from tillwise.cli import backup, graph, registry, scoring, servers, training
 from tillwise.errors import InputError, ServerError
 
 
@@ -32,8 +32,10 @@ def tillwise() -> None:
     """Train, compare, register and score retail models on your own tables."""
 
 
-for _command in (*servers.COMMANDS, *training.COMMANDS, *scoring.COMMANDS, *registry.COMMANDS):
-    tillwise.add_command(_command)
+for _module in (servers, training, scoring, registry, backup):
+    for _command in _module.COMMANDS:
+        tillwise.add_command(_command)
+tillwise.add_command(graph.graph)
 
 
 def main() -> None:

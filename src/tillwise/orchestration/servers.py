@@ -43,7 +43,7 @@ def embedded_stack(airflow_port: int, mlflow_port: int) -> Iterator[Stack]:
     airflow = AirflowApi(f"http://{LOOPBACK}:{airflow_port}", "admin", _admin_password())
     mlflow_url = f"http://{LOOPBACK}:{mlflow_port}"
     environment = _environment(airflow_port, mlflow_url)
-    with _only_stack(), Processes(workspace.folder("logs")) as processes:
+    with only_stack(), Processes(workspace.folder("logs")) as processes:
         migrated = workspace.folder("airflow") / f"migrated-{version('apache-airflow-core')}"
         if not migrated.exists():
             processes.start("airflow-migrate", _command("airflow db migrate"), environment)
@@ -64,7 +64,7 @@ def embedded_stack(airflow_port: int, mlflow_port: int) -> Iterator[Stack]:
 
 
 @contextmanager
-def _only_stack() -> Iterator[None]:
+def only_stack() -> Iterator[None]:
     try:
         held = local_lock("up").acquire(blocking=False)
     except Timeout:
