@@ -10,6 +10,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
+from tillwise.models.contract import Tables
 from tillwise.models.examples import load_example
 from tillwise.models.kinds import spec_of
 from tillwise.models.spec import Spec, Task
@@ -20,34 +21,36 @@ from tillwise.tracking import serving
 def save_pyfunc(model: Path, target: Path) -> None:
     manifest = read_manifest(model)
     spec = spec_of(manifest.kind)
+    examples = {task.name: load_example(model, task)[0] for task in spec.tasks}
     # We write a request for each task below, where MLflow's own example has room for one.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         str(target),
         loader_module=serving.__name__,
         data_path=str(model),
-        signature=_signature(spec, manifest),
+        signature=_signature(spec, manifest, examples),
         pip_requirements=[_own_requirement(spec.extra)],
         metadata={"tasks": {task.name: _describe(task) for task in spec.tasks}},
     )
     for task in spec.tasks:
         request = {
-            "dataframe_records": serving.nest(task, load_example(model, task)[0]),
+            "dataframe_records": serving.nest(task, examples[task.name]),
             "params": {"task": task.name},
         }
         (target / f"request_{task.name}.json").write_text(json.dumps(request), encoding="utf-8")
 
 
-def _signature(spec: Spec, manifest: Manifest) -> ModelSignature:
+def _signature(spec: Spec, manifest: Manifest, examples: dict[str, Tables]) -> ModelSignature:
     """Names every input, but leaves types to our reader: MLflow would refuse 17850 as an id, or 3 as a price.
 
-    Each is optional, since the task decides which are needed.
+    Each is optional, since the task decides which are needed. MLflow drops any column not named here.
     """
     names: list[str] = []
     for task in spec.tasks:
         first, *nested = task.tables
         names += [column.name for column in first.columns]
         names += manifest.attributes.get(first.name, {}) if first.attributes else []
+        names += list(examples[task.name][first.name].columns)
         names += [table.name for table in nested]
         names += manifest.headers(first).values()
     return ModelSignature(
