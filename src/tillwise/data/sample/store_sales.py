@@ -28,7 +28,7 @@ def store_sales(shop: Shop) -> pd.DataFrame:
     for week in range(1, weeks):
         fashion[..., week] += 0.85 * fashion[..., week - 1]
     peak = rng.uniform(0, 2 * np.pi, (PRODUCTS, 1))
-    season = 0.25 * np.cos(2 * np.pi * dates.dayofyear.to_numpy() / 365.25 - peak)
+    season = 0.25 * np.cos(2 * np.pi * dates.day_of_year.to_numpy() / 365.25 - peak)
     size = np.outer(stores["floor_area"], products["appeal"] / products["appeal"].mean()) / 8
     demand = size[..., None] * np.exp(season + fashion[town]) * (1 - markdown) ** PRICE_ELASTICITY
     demand *= PROMOTION_LIFT**promotion * (1 - SPILLOVER * rivalry)

@@ -53,7 +53,9 @@ class Cells:
             usual[filled, column] = _running_median(
                 values[filled], series[filled], encoding.calendar.rhythm.usual_stride
             )
-        changes = np.nan_to_num(drivers - usual)[:, : len(numbers)] / np.float32([n.swing for n in numbers])
+        changes = np.empty((len(drivers), len(numbers)), np.float32)
+        for column, number in enumerate(numbers):
+            changes[:, column] = number.change(drivers[:, column], usual[:, column])
         return cls(keys, series, offset + earliest, units.to_numpy(np.float32), drivers, usual, changes)
 
     @property

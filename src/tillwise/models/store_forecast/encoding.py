@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tillwise.data.parts import Parts
 from tillwise.features.attributes import FIRST_LEVEL
-from tillwise.models.store_forecast.drivers import Drivers, Number
+from tillwise.models.store_forecast.drivers import Category, Drivers, Number
 from tillwise.models.store_forecast.periods import Calendar
 from tillwise.models.store_forecast.stores import StoreEncoder, Stores
 
@@ -22,7 +22,7 @@ class Encoding:
     stores: Stores
     products: list[str]
     typical_units: float  # of a series in a period
-    harmonics: int  # of the year; a short history cannot tell fine seasons from chance
+    annual: bool  # whether training sees each season twice, and so can tell seasons from chance
     absent_is_zero: bool
     closed_after: int
     horizon: int
@@ -56,7 +56,10 @@ class Encoding:
         drivers = facts["drivers"]
         nested = {
             "calendar": Calendar(**facts["calendar"]),
-            "drivers": Drivers([Number(**number) for number in drivers["numbers"]], drivers["categories"]),
+            "drivers": Drivers(
+                [Number(**number) for number in drivers["numbers"]],
+                [Category(**category) for category in drivers["categories"]],
+            ),
             "store_encoder": StoreEncoder(**facts["store_encoder"]),
             "stores": Stores(table, adjacency),
         }

@@ -31,22 +31,21 @@ class Findings:
 
     def headline(self) -> str:
         ours, noun = self.metrics, self.noun
-        share = f" ({ours['wape_h1']:.0%} of sales)" if "wape_h1" in ours else ""
-        total = (
-            f" Total sales were forecast {_against(ours['bias_h1'], 'high', 'low')}, and"
-            if share
-            else " Of all,"
-        )
+        miss = f"{ours['mae_h1']:,.1f} units" if ours["mae_h1"] >= 1 else f"{ours['mae_h1']:.2g} units"
+        inside = f"{ours['coverage_h1']:.0%} of outcomes fell inside the 80% interval."
+        if "wape_h1" in ours:
+            miss += f" ({ours['wape_h1']:.0%} of sales)"
+            inside = f"Total sales were forecast {_against(ours['bias_h1'], 'high', 'low')}, and {inside}"
         return (
-            f"A {noun} ahead, the forecast for one product in one store was off by {ours['mae_h1']:,.1f} units "
-            f"on average{share}: {self._lead('moving_average', 'mae_h1')} than the {self.average_periods}-{noun} "
-            f"moving average.{total} {ours['coverage_h1']:.0%} of outcomes fell inside the 80% interval."
+            f"A {noun} ahead, the forecast for one product in one store was off by {miss} on average: "
+            f"{self._lead('moving_average', 'mae_h1')} than the {self.average_periods}-{noun} moving "
+            f"average. {inside}"
         )
 
     def sections(self) -> list[Section]:
         graph = (
-            f"Over all horizons, the forecasts had {self._lead('no_graph', 'mae')} with the graph than without it. "
-            "A difference under about 1% can come from the random seed alone."
+            f"Over all horizons, the forecasts had {self._lead('no_graph', 'mae')} with the graph than "
+            "without it. A difference under about 1% can come from the random seed alone."
         )
         return [
             Section("Forecast against actual", [self._outlook(), self._total(), self._by_horizon()]),
@@ -95,8 +94,9 @@ class Findings:
             for label, suffix in rows.items()
         )
         caption = (
-            f"Over the last {len(self.data.split.tested)} {self.noun}s, which training did not see. MAE and RMSE are "
-            "in units. WAPE is the error as a share of sales. Accuracy is 1 − ‖actual − forecast‖ / ‖actual‖."
+            f"Over the last {len(self.data.split.tested)} {self.noun}s, which training did not see. "
+            "MAE and RMSE are in units. WAPE is the error as a share of sales. "
+            "Accuracy is 1 − ‖actual − forecast‖ / ‖actual‖."
         )
         return Grid.of("Error by horizon", table, caption, PERCENT)
 

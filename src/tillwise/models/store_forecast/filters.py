@@ -22,7 +22,7 @@ class Bank:
         self._matrices: dict[int, tuple[Tensor, Tensor]] = {}
 
     def over(self, origins: int) -> tuple[Tensor, Tensor]:
-        """The columns to read, counted from the first origin, and their weights: [column, origin × filter]."""
+        """The columns to read, from the first origin, and their weights: [column, origin × filter]."""
         if origins not in self._matrices:
             reach, filters = self.weights.shape
             matrix = np.zeros((reach + origins - 1, origins, filters), np.float32)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tillwise.features.attributes import FIRST_LEVEL, label_codes
+from tillwise.features.attributes import FIRST_LEVEL, id_codes
 from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.panel import Panel
 
@@ -93,7 +93,7 @@ def _step(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
 
 
 def _by_product(panel: Panel, encoding: Encoding) -> Iterator[tuple[int, np.ndarray]]:
-    codes = label_codes(panel.keys["product_id"], encoding.products)
+    codes = id_codes(panel.keys["product_id"], encoding.products)
     return iter(pd.Series(codes).groupby(codes).indices.items())
 
 
@@ -102,8 +102,8 @@ def _terms(panel: Panel, encoding: Encoding, series: np.ndarray, columns: slice)
     changes = panel.changes[series]
     earlier = np.pad(changes[:, :-1], ((0, 0), (1, 0), (0, 0)))
     labels = [
-        panel.labels[series, :, index, None] == FIRST_LEVEL + np.arange(len(levels))
-        for index, levels in enumerate(encoding.drivers.categories.values())
-        if len(levels) <= MOST_LEVELS
+        panel.labels[series, :, index, None] == FIRST_LEVEL + np.arange(len(category.levels))
+        for index, category in enumerate(encoding.drivers.categories)
+        if len(category.levels) <= MOST_LEVELS
     ]
     return np.concatenate([changes, earlier, panel.rivals[series], *labels], -1)[:, columns]

@@ -36,7 +36,7 @@ class Widths:
             x.shape[-1]
             for x in (batch.steps, batch.summary, batch.ahead, batch.step_numbers, batch.attributes)
         )
-        labels = [FIRST_LEVEL + len(levels) for levels in encoding.drivers.categories.values()]
+        labels = [FIRST_LEVEL + len(category.levels) for category in encoding.drivers.categories]
         return cls(steps, summary, ahead, numbers, attributes, encoding.label_counts, labels)
 
 
@@ -88,9 +88,8 @@ class GcnLstm(nn.Module):
         self.head = nn.Sequential(
             nn.ReLU(inplace=True), nn.Linear(head, settings.hidden), nn.ReLU(inplace=True)
         )
-        nn.init.zeros_(
-            self.from_ahead.weight
-        )  # an input that training never had, such as last year, stays idle
+        # An input that training never had, such as last year's sales, must stay idle when it appears.
+        nn.init.zeros_(self.from_ahead.weight)
         self.dropout = settings.dropout
         # All zero, so that training starts from the running mean.
         self.hidden_slopes, self.past_slopes, self.ahead_slopes = (
@@ -114,7 +113,7 @@ class GcnLstm(nn.Module):
         response = self.response + self.product_response.index_select(0, batch.identity[:, 0])
         linear = ahead @ self.ahead_slopes + (past @ self.past_slopes)[..., None]
         linear = linear + (batch.plan * response[:, None, None]).sum(-1)
-        log_ratio = hidden @ self.hidden_slopes + linear
+        log_ratio = (hidden @ self.hidden_slopes + linear) * batch.has_history
         return batch.expected * (MOST_LOG_RATIO * (log_ratio / MOST_LOG_RATIO).tanh()).exp()
 
     def _thinned(self, x: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ class Panel:
         for index in range(drivers.shape[2]):
             drivers[..., index], usual = _fill_driver(cells, index, column, length, width)
             if index < numeric:
-                changes[..., index] = (drivers[..., index] - usual) / encoding.drivers.numbers[index].swing
+                changes[..., index] = encoding.drivers.numbers[index].change(drivers[..., index], usual)
                 others = by_store(f"change_{index}")[store]
                 others[cells.series[inside], column[inside]] -= cells.changes[inside, index]
                 rivals[..., index] = others / np.sqrt(np.maximum(stocked - 1, 1))[store]
@@ -97,8 +97,8 @@ def _refuse_oversize(series: int, periods: int, values_a_cell: int) -> None:
     if (size := series * periods * values_a_cell) > MAX_VALUES:
         raise InputError(
             f"sales has {series:,} store-product series over {periods:,} periods, which with its known-ahead "
-            f"columns make {size:,} values, and the limit is {MAX_VALUES:,}. Set a coarser frequency, or give "
-            "a shorter history or fewer products."
+            f"columns make {size:,} values, and the limit is {MAX_VALUES:,}. Set a coarser frequency, "
+            "or give a shorter history or fewer products."
         )
 
 
@@ -126,8 +126,9 @@ def _fill_driver(
     series, column, values = cells.series[given], column[given], cells.drivers[given, index]
     latest = np.full((len(cells.keys), width), -1)
     np.maximum.at(latest, (series, column.clip(0)), np.arange(len(series)))
+    latest = np.maximum.accumulate(latest, axis=1)
     # Zero is a number's training median and a category's blank.
-    usual = np.append(cells.usual[given, index], np.float32(0))[np.maximum.accumulate(latest, axis=1)]
+    usual = np.append(cells.usual[given, index], np.float32(0))[latest]
 
     # Where all stores with a row agree, as in a chain-wide promotion, the others did the same.
     product, products = pd.factorize(cells.keys["product_id"])
@@ -139,6 +140,6 @@ def _fill_driver(
     )
     agreed = seen["min"][(seen["min"] == seen["max"]) & (seen["size"] >= AGREEING_STORES)]
     shared = agreed.reindex(range(len(products) * width)).to_numpy(np.float32).reshape(-1, width)[product]
-    filled = np.where(np.isnan(shared) | (np.maximum.accumulate(latest, axis=1) < 0), usual, shared)
+    filled = np.where(np.isnan(shared) | (latest < 0), usual, shared)
     filled[series[column >= 0], column[column >= 0]] = values[column >= 0]
     return filled, usual

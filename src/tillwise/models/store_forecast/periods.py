@@ -110,19 +110,19 @@ class Calendar:
         if not fits:
             label = pd.Timestamp(self.labels(self.periods(days[-1])).item())
             raise InputError(
-                f"The dates of sales do not fit this version, which forecasts {self.frequency} periods labelled "
-                f"like {label:%A %Y-%m-%d}. Give rows in those periods, or train on these rows."
+                f"The dates of sales do not fit this version, which forecasts {self.frequency} periods "
+                f"labelled like {label:%A %Y-%m-%d}. Give rows in those periods, or train on these rows."
             )
 
-    def features(self, periods: np.ndarray, harmonics: int) -> np.ndarray:
-        """Each period's place in the week, the month and the year, the last as that many waves."""
+    def features(self, periods: np.ndarray, annual: bool) -> np.ndarray:
+        """Each period's place in the week, the month and, with `annual`, the year."""
         dates = pd.DatetimeIndex(self.labels(periods))
-        turns = [dates.dayofyear / 365.25 * harmonic for harmonic in range(1, harmonics + 1)]
+        turns = [dates.day_of_year / 365.25 * harmonic for harmonic in (1, 2, 3, 4) if annual]
         if self.frequency != "monthly":
             turns += [(dates.day - 1) / dates.days_in_month * harmonic for harmonic in (1, 2)]
         columns = [wave(2 * np.pi * np.asarray(turn)) for turn in turns for wave in (np.sin, np.cos)]
         if self.frequency == "daily":
-            columns += [dates.dayofweek == weekday for weekday in range(7)]
+            columns += [dates.day_of_week == weekday for weekday in range(7)]
         if self.frequency == "monthly":
             columns.append(np.asarray(dates.days_in_month) - 30.4)
         return np.column_stack(columns).astype(np.float32)
@@ -135,8 +135,8 @@ def distinct_days(dates: pd.Series) -> np.ndarray:
 def refuse_stray_dates(days: np.ndarray) -> None:
     if len(gaps := np.flatnonzero(np.diff(days).astype(int) > LONGEST_GAP_DAYS)):
         raise InputError(
-            f"Column 'date' of sales jumps from {days[gaps[0]]} to {days[gaps[0] + 1]} with no sales between. "
-            "Correct or remove the rows on the wrong side of that gap."
+            f"Column 'date' of sales jumps from {days[gaps[0]]} to {days[gaps[0] + 1]} with no sales "
+            "between. Correct or remove the rows on the wrong side of that gap."
         )
 
 

@@ -6,7 +6,6 @@ from typing import Self
 import pandas as pd
 
 from tillwise.errors import InputError
-from tillwise.features.attributes import label_levels
 from tillwise.models.contract import Features, Tables
 from tillwise.models.store_forecast.cells import Cells
 from tillwise.models.store_forecast.drivers import CORE, choose_drivers
@@ -107,9 +106,9 @@ def prepare(tables: Tables, settings: DataSettings) -> Features:
         drivers,
         store_encoder,
         Stores.link(table, settings.radius_km, pairs).including(sales["store_id"]),
-        label_levels(sales["product_id"]),
+        sorted(sales["product_id"].unique()),
         typical,
-        harmonics=2 * min(2, int(split.validation / calendar.rhythm.year)),
+        annual=split.validation >= 2 * calendar.rhythm.year,
         absent_is_zero=settings.absent == "zero",
         closed_after=settings.closed_after or calendar.rhythm.closed_after,
         horizon=settings.horizon,
@@ -151,7 +150,7 @@ def _describe(encoding: Encoding, panel: Panel, cells: Cells) -> list[str]:
         notes.append(f"Taken as known ahead: {', '.join(names)}. Plan them in future rows with empty units.")
     if names and encoding.absent_is_zero and absent > 0.05:
         notes.append(
-            "Where a row is absent, the known-ahead columns are inferred, so a promotion that sold nothing may "
-            "go unseen and flatter the backtest. Rows with zero units prevent that."
+            "Where a row is absent, the known-ahead columns are inferred, so a promotion that sold nothing "
+            "may go unseen and flatter the backtest. Rows with zero units prevent that."
         )
     return notes

@@ -1,7 +1,6 @@
 """The paper's baseline: a shallow network with no graph and no recurrence."""
 
-import math
-
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -51,18 +50,17 @@ def train_shallow(windows: Windows, stop: int, settings: ForecastSettings) -> Sh
             rows.append((*_inputs(windows.batch(spans)), units.clamp(min=0).log1p(), weight))
         numbers, codes, target, weight = map(torch.cat, zip(*rows, strict=True))
         network = Shallow(numbers.shape[1], codes.shape[1], settings.horizon).to(windows.device)
-        # At this learning rate, the steps would otherwise go on finding the mean and losing the initial noise.
+        # Otherwise, at this learning rate, most steps go on finding the mean and losing the initial noise.
         with torch.no_grad():
             network.output.weight.mul_(0.1)
             network.output.bias.fill_((target * weight).sum() / weight.sum())
         optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
-        for _ in range(math.ceil(settings.epochs / 4)):
-            for batch in torch.randperm(len(target)).split(BATCH):
-                if len(batch) > 1:  # batch norm needs two rows
-                    error = network.log_units(numbers[batch], codes[batch]) - target[batch]
-                    optimiser.zero_grad()
-                    (weight[batch] * error**2).mean().backward()
-                    optimiser.step()
+        steps = settings.epochs * int(np.clip(count // 256, 125, 500))
+        for batch in torch.randint(len(target), (steps, BATCH)):
+            error = network.log_units(numbers[batch], codes[batch]) - target[batch]
+            optimiser.zero_grad()
+            (weight[batch] * error**2).mean().backward()
+            optimiser.step()
     return network.eval()
 
 

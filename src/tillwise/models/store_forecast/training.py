@@ -73,6 +73,11 @@ class Trainer:
         return sums.detach()
 
 
+def new_network(windows: Windows, settings: ForecastSettings) -> Network:
+    batch = windows.batch(next(windows.blocks.sweep(0, 1)))
+    return make_network(Widths.of(batch, windows.encoding), settings)
+
+
 def measure(network: Network, windows: Windows, spans: Spans, targets: range) -> Tensor:
     """Weighted sums of the loss, of the absolute error and of one."""
     units, weight = windows.outcomes(spans, targets)
@@ -88,7 +93,7 @@ def train(
     with seeded(settings.seed) as rng:
         held = min(VALIDATION_WINDOWS, 3 * len(validation) * len(windows.panel.keys))
         checks = list(windows.blocks.draw(validation, held, ORIGINS, 2048, rng))
-        network = make_network(Widths.of(windows.batch(checks[0]), windows.encoding), settings)
+        network = new_network(windows, settings)
         trainer = Trainer(network, windows, Pace.of(windows, validation.start, settings), settings)
         least, best_epoch = np.inf, 0
         for epoch in range(1, settings.epochs + 1):

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from tillwise.features.attributes import label_codes
+from tillwise.features.attributes import id_codes
 from tillwise.models.store_forecast.convolutions import propagate
 from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.filters import LEVEL, Bank, phase_filters, recent_filters
@@ -36,6 +36,7 @@ class Batch:
     ahead_labels: Tensor  # [node, origin, horizon, categorical driver]
     attributes: Tensor  # [node, feature]
     identity: Tensor  # [node, label]: the product, then the store's categories
+    has_history: Tensor  # [node, origin, 1]
     expected: Tensor  # [node, origin, horizon]: the series' level times the plan's lift, in units
     risks: Tensor  # [node, origin, horizon, feature]: what makes a forecast uncertain
 
@@ -63,11 +64,11 @@ class Windows:
             self._put(x) for x in (panel.numbers, panel.changes, panel.rivals, panel.labels)
         )
         periods = panel.start + np.arange(panel.length + horizon)
-        self.calendar = self._put(encoding.calendar.features(periods, encoding.harmonics))
+        self.calendar = self._put(encoding.calendar.features(periods, encoding.annual))
         self.attributes, self.store_labels = map(
             self._put, encoding.store_encoder.encode(encoding.stores.table)
         )
-        self.product_label = self._put(label_codes(panel.keys["product_id"], encoding.products))
+        self.product_label = self._put(id_codes(panel.keys["product_id"], encoding.products))
 
     def batch(self, spans: Spans) -> Batch:
         series, origin, origins = self._put(spans.series), self._put(spans.origin)[:, None], spans.origins
@@ -115,7 +116,7 @@ class Windows:
             _take(self.changes, series, targets - 1),
             _take(self.numbers, series, targets),
             _take(self.rivals, series, targets),
-            propagate(adjacency, planned),
+            propagate(adjacency, planned * ~_take(self.closed, rows[1], steps[:, -origins:, None, None])),
         ]
         return Batch(
             adjacency,
@@ -130,6 +131,7 @@ class Windows:
             _take(self.labels, series, targets),
             self.attributes[rows[1]],
             torch.column_stack([self.product_label[series], self.store_labels[rows[1]]]),
+            support[0, :, -origins:, None] > 0,
             level[0] * lift.exp(),
             torch.cat([lift.abs()[..., None], unsteady[:, :, None].expand(-1, -1, horizon, -1)], -1),
         )
@@ -200,8 +202,10 @@ class Windows:
             average((sold > 0).float())[..., 1::2],
             *mean_change,
         ]
-        deviation = (average(sold**2) - average(sold) ** 2)[..., 2:].clamp(min=0).sqrt()
-        variation = (deviation / level + 0.1).log()
+        # A history too short to show its variation is taken to vary by as much as its level.
+        unseen = 0.02 * (1 - support) / (support + 0.02)
+        relative_variance = (average(sold**2) - average(sold) ** 2) / level**2 + unseen
+        variation = (relative_variance[..., 2:].clamp(min=0).sqrt() + 0.1).log()
         return torch.cat(shape, -1), variation, slope.movedim(0, -1), mean_change[..., LEVEL].movedim(0, -1)
 
 

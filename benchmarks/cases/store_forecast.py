@@ -1,0 +1,105 @@
+"""The forecaster against a per-step GCN-LSTM and against boosting, and the memory that 2,432 stores take."""
+
+import multiprocessing
+import os
+import re
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.harness import Measure, Race, run_peer, timed
+from benchmarks.peers.forecast_per_step import PerStepGcnLstm
+from tillwise.data.read import read_table
+from tillwise.features.hardware import seeded
+from tillwise.models.contract import Context, Tables
+from tillwise.models.store_forecast.backtest import actuals
+from tillwise.models.store_forecast.fitting import Fitting
+from tillwise.models.store_forecast.metrics import errors
+from tillwise.models.store_forecast.network import Network
+from tillwise.models.store_forecast.prepare import Prepared, prepare
+from tillwise.models.store_forecast.recipe import RECIPE
+from tillwise.models.store_forecast.settings import ForecastSettings
+from tillwise.models.store_forecast.spec import SALES, STORES
+from tillwise.models.store_forecast.training import ORIGINS, Pace, Trainer, new_network
+
+SETTINGS = ForecastSettings(device="cpu")
+RACED_WINDOWS = 40_000
+CHECK_EVERY = 100_000  # windows
+
+
+def run() -> Iterator[Race | Measure]:
+    tables = iowa("iowa_liquor")
+    first_call, _ = timed(lambda: prepare(tables, SETTINGS), repeats=1)
+    race, fitting, network = reach_boosting(tables, first_call)
+    yield race
+    yield from training_speed(fitting, network)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        gigabytes = fresh.submit(train_on_all_of_iowa).result()
+    yield Measure(
+        "forecast_memory", gigabytes, "GB", "iowa_liquor_all: read, features and a fit of one epoch"
+    )
+
+
+def folder(name: str) -> Path:
+    return Path(os.environ["TILLWISE_TEST_DATA"], name)
+
+
+def iowa(name: str) -> Tables:
+    files = {SALES: "sales.parquet", STORES: "stores.csv"}
+    return {table.name: read_table(str(folder(name) / file), table).frame for table, file in files.items()}
+
+
+def reach_boosting(tables: Tables, first_call: float) -> tuple[Race, Fitting, Network]:
+    """From rows in memory until test MAE and RMSE are both the peer's or better. Checks are not timed."""
+    peer = run_peer("forecast_boosting.py", folder("iowa_liquor") / "sales.parquet", 26)
+    with seeded(SETTINGS.seed) as rng:
+        start = time.perf_counter()
+        fitting = Fitting(Prepared.of(prepare(tables, SETTINGS)), SETTINGS)
+        windows, tested = fitting.windows, fitting.data.split.tested
+        pace = Pace(CHECK_EVERY, Pace.of(windows, tested.start, SETTINGS).batch_windows)
+        trainer = Trainer(new_network(windows, SETTINGS), windows, pace, SETTINGS)
+        seconds, actual = time.perf_counter() - start, actuals(fitting.data.panel, tested, 1)[..., 0]
+        for _ in range(20):
+            seconds += timed(lambda: trainer.epoch(range(tested.start), rng), repeats=1)[0]
+            ours = errors(actual, fitting.backtest(trainer.average, tested).mean[..., 0])
+            if ours["mae"] <= peer["mae"] and ours["rmse"] <= peer["rmse"]:
+                break
+        else:
+            raise AssertionError(f"Never reached boosting: {ours} against {peer}")
+    workload = f"iowa_liquor, to MAE {peer['mae']:.2f} and RMSE {peer['rmse']:.1f} a week ahead over 26 weeks"
+    race = Race("forecast_fit", "mlforecast with LightGBM", seconds, peer["seconds"], workload, first_call)
+    return race, fitting, trainer.average
+
+
+def training_speed(fitting: Fitting, network: Network) -> Iterator[Race]:
+    """Whole training steps, slicing and the optimiser included, with equally many windows in each."""
+    windows, stop = fitting.windows, fitting.data.split.test
+    pace, peer = Pace.of(windows, stop, SETTINGS), PerStepGcnLstm(network, SETTINGS).eval()
+    batch = windows.batch(next(windows.blocks.sweep(stop, 1000)))
+    torch.testing.assert_close(peer(batch), network(batch), rtol=1e-4, atol=1e-4)
+
+    def seconds(model: Network, origins: int) -> float:
+        trainer, nodes = Trainer(model, windows, pace, SETTINGS), pace.batch_windows // origins
+        draws = list(
+            windows.blocks.draw(range(stop), RACED_WINDOWS, origins, nodes, np.random.default_rng(0))
+        )
+        taken, _ = timed(lambda: [trainer.step(spans, range(stop)) for spans in draws])
+        return taken * RACED_WINDOWS / sum(len(spans.series) * origins for spans in draws)
+
+    ours, name = seconds(network, ORIGINS), "GCNConv and LSTMCell per step"
+    workload = f"iowa_liquor, {RACED_WINDOWS:,} windows of {SETTINGS.window} weeks"
+    yield Race("forecast_training", f"{name} of each window", ours, seconds(peer, 1), workload)
+    # Much of that lead is from sharing steps between overlapping windows. Here the peer shares them too.
+    yield Race(
+        "forecast_training_shared_steps", f"{name} of our spans", ours, seconds(peer, ORIGINS), workload
+    )
+
+
+def train_on_all_of_iowa() -> float:
+    settings = SETTINGS.model_copy(update={"epochs": 1})
+    RECIPE.fit(RECIPE.features(iowa("iowa_liquor_all"), settings), settings, Context())
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
