@@ -32,6 +32,12 @@ def policy(fit):
     return fit()
 
 
+@pytest.fixture
+def rough_calibration(monkeypatch):
+    """For tests that do not look at the calibrated rates."""
+    monkeypatch.setattr("tillwise.models.slate_policy.inputs.calibration.EPISODES", 1000)
+
+
 @pytest.fixture(scope="session")
 def catalog():
     products = Shop(scale=0.2).products.rename(columns={"category": "topic"})

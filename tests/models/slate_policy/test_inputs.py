@@ -50,12 +50,14 @@ def test_a_real_log_calibrates_with_no_catalog(real_data):
     assert len(features.facts["topics"]) == 5
 
 
+@pytest.mark.usefixtures("rough_calibration")
 def test_a_threshold_that_the_user_set_is_kept_and_the_gap_is_noted(catalog, events):
     features = features_of({"catalog": catalog, "events": events}, interest_threshold=0.1)
     assert (World.from_parts(features).population.traits[:, 2] == 0.1).all()
     assert any("far from the log's" in note for note in features.notes)
 
 
+@pytest.mark.usefixtures("rough_calibration")
 def test_a_log_with_no_impressions_still_shows_interests(catalog, events):
     features = features_of({"catalog": catalog, "events": events[events["event"] != "impression"]})
     assert "events has no impressions, so the click rate is not calibrated." in features.notes
@@ -108,6 +110,7 @@ def test_a_small_catalog_is_offered_whole(world_of, catalog):
     assert world_of({"catalog": catalog.head(7)}).rules.candidate_count == 7
 
 
+@pytest.mark.usefixtures("rough_calibration")
 def test_the_order_of_rows_does_not_matter(catalog, events):
     tables = {"catalog": catalog.drop(columns="quality"), "events": events}
     shuffled = {name: rows.sample(frac=1, random_state=0, ignore_index=True) for name, rows in tables.items()}

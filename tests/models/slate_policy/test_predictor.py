@@ -103,6 +103,7 @@ def test_events_raise_the_topics_that_were_clicked(policy, catalog):
         assert slates(policy, own, events=rows.reset_index(drop=True)) == {session: chosen[session]}
 
 
+@pytest.mark.usefixtures("rough_calibration")
 def test_a_model_of_price_bands_places_new_products_by_price(fit, events):
     policy = fit({"events": events}, steps=4000)
     new = pd.DataFrame({"product_id": list("abcdefgh"), "price": [240.0, 15.0] * 4})

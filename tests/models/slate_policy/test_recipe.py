@@ -48,6 +48,7 @@ def test_the_outside_check_has_no_study_and_no_profit():
     assert "watch time" in evaluation.headline
 
 
+@pytest.mark.usefixtures("rough_calibration")
 def test_a_run_on_a_log_shows_its_calibration_and_says_it_is_simulated(catalog, events):
     evaluation, study = run({"catalog": catalog, "events": events}, study_seeds=0)
     assert study.empty

@@ -42,7 +42,8 @@ class Population:
 
     def usual_interests(self) -> np.ndarray:
         stated = self.interests.mean(axis=2)
-        return self.shares @ np.where(np.isnan(stated), self.arrivals.mean(axis=0), stated)
+        usual = self.shares @ np.where(np.isnan(stated), self.arrivals.mean(axis=0), stated)
+        return usual.round(12)  # an interest on its threshold must not slip under it
 
     def usual_patience(self) -> float:
         return float(self.shares @ self.traits[:, PATIENCE].mean(axis=1))
