@@ -3,6 +3,8 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from werkzeug.security import check_password_hash
+
 from tillwise.orchestration.team import services
 from tillwise.tracking.server import prepare_server
 
@@ -31,7 +33,8 @@ def _set_airflow_admin(password: str) -> None:
     with get_application_builder() as application:
         accounts = application.sm
         if user := accounts.find_user(ADMIN):
-            accounts.reset_password(user.id, password)
+            if not check_password_hash(user.password, password):  # a reset would end its sessions
+                accounts.reset_password(user.id, password)
         elif not accounts.add_user(
             ADMIN, "Admin", "Admin", "admin@localhost", accounts.find_role("Admin"), password
         ):
