@@ -128,6 +128,13 @@ def test_the_delay_allows_for_slow_returns_not_having_arrived():
     assert np.mean(delay[ordered + delay < 40] < 15) > 0.6  # what counting the arrivals would say
 
 
+def test_one_very_slow_return_hardly_moves_the_delay():
+    ordered = np.arange(0, 360, 2)
+    returned = np.where(ordered == 0, 364, ordered + 3)
+    lines = pd.DataFrame({"ordered_at": day(ordered), "returned_at": day(returned)})
+    assert Delay.estimate(lines, day(365)).share_due(np.array([30.0])) > 0.95
+
+
 def test_the_published_ledger_gives_the_prepared_returns(real_data, retail_features):
     headers = ["InvoiceNo", "CustomerID", "StockCode", "InvoiceDate", "UnitPrice", "Quantity"]
     names = ["order_id", "customer_id", "product_id", "ordered_at", "price", "quantity"]

@@ -8,6 +8,9 @@ import pandas as pd
 
 from tillwise.models.return_risk.orders import DAY
 
+# Few orders are old enough to show a very slow return, so without a limit one could stand for half of all.
+MOST_STOOD_FOR = 5
+
 
 def days_before(moment: pd.Timestamp, dates: pd.Series) -> np.ndarray:
     return (moment.to_datetime64() - dates.to_numpy()) / DAY
@@ -35,8 +38,9 @@ class Delay:
         delays = (seen["returned_at"] - seen["ordered_at"]).to_numpy() / DAY
         ages = np.sort(days_before(as_of, seen["ordered_at"]))
         days, count = np.unique(delays, return_counts=True)
-        at_risk = count.cumsum() - np.searchsorted(ages, days)
-        # The extra one keeps a lone slow return from taking all of the probability.
+        within = count.cumsum()
+        at_risk = np.maximum(within - np.searchsorted(ages, days), within / MOST_STOOD_FOR)
+        # The extra one leaves some chance of a return faster than any seen.
         faster = 1 - count / (at_risk + 1)
         return cls(days, np.append(faster[::-1].cumprod()[::-1], 1.0))
 

@@ -73,7 +73,8 @@ def _calibration(scored: pd.DataFrame) -> Figure:
 
 def _reasons(scored: pd.DataFrame) -> Grid:
     riskiest = riskiest_tenth(scored)
-    shares = riskiest["reason_1"].value_counts().head(8) / len(riskiest)
+    shares = riskiest["reason_1"].value_counts() / len(riskiest)
+    shares = shares[shares >= 0.01]
     table = pd.DataFrame({"Main reason": shares.index, "Lines": shares.array})
     return Grid.of("Why the riskiest tenth of lines are risky", table, formats={"Lines": ".0%"})
 
