@@ -27,10 +27,11 @@ def measure(features: Features, seed: int) -> dict[str, dict[str, float]]:
     return {"model": result.metrics, **result.baselines}
 
 
-def main(corpus: str, lexicon: str | None = None) -> None:
+def main(corpus: str) -> None:
     folder = Path(os.environ["TILLWISE_TEST_DATA"], corpus)
-    files = {name: f"{name}.conll.gz" for name in ("train", "dev", "test")} | {"lexicon": lexicon}
-    tables = {t.name: read_table(f"{folder}/{files[t.name]}", t).frame for t in SPEC.tables if files[t.name]}
+    tables = {
+        t.name: read_table(f"{folder}/{t.name}.conll.gz", t).frame for t in SPEC.tables if t.layout == "conll"
+    }
     features = RECIPE.features(tables, TaggerSettings())
     results = pd.concat({seed: pd.DataFrame(measure(features, seed)).T for seed in SEEDS})
     print(results.round(4), results.groupby(level=1).mean().round(4), sep="\n\n")

@@ -11,10 +11,10 @@ class TaggerDataSettings(Settings):
     )
     encoder_layers: int = setting(8, "How many of the encoder's layers to keep. Fewer are faster.", ge=1)
     device: Literal["auto", "cpu", "cuda"] = setting(
-        "auto", "Where to train. `auto` takes a GPU if there is one."
+        "auto", "Where to train. auto takes a GPU if there is one."
     )
     dev_share: float = setting(
-        0.1, "The share of `train` held out for a sweep when there is no `dev` table.", gt=0, le=0.5
+        0.1, "The share of train that a sweep validates on when dev is not given.", gt=0, le=0.5
     )
 
 
