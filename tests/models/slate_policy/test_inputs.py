@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from tillwise.errors import InputError
 from tillwise.models.slate_policy.inputs.events import logged_rates, meanings, with_counts
+from tillwise.models.slate_policy.inputs.examples import example_requests
 from tillwise.models.slate_policy.recipe import RECIPE
 from tillwise.models.slate_policy.settings import SlateSettings
 from tillwise.models.slate_policy.simulation.simulator import Simulator
@@ -102,8 +103,15 @@ def test_any_number_of_topics_trains(fit, topics):
     policy = fit({"catalog": catalog}, steps=1000)
     interests = dict(zip(policy.agent.world.topics, policy.assumed.interests, strict=True))
     assert len(interests) == topics
+    example = example_requests(policy.agent.world)["sessions"]["sessions"]
+    assert {f"interest_{topic}" for topic in interests} <= set(example)
     assert interests["0"] == 1
     assert interests[str(topics - 1)] == (topics == 1)
+
+
+def test_a_topic_in_another_case_is_the_same_topic(catalog):
+    mixed = catalog.assign(topic=catalog["topic"].mask(catalog.index < 5, catalog["topic"].str.upper()))
+    assert features_of({"catalog": mixed}).facts == features_of({"catalog": catalog}).facts
 
 
 def test_a_small_catalog_is_offered_whole(world_of, catalog):

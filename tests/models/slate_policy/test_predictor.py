@@ -76,6 +76,11 @@ def test_blanks_take_what_training_knew(policy):
     assert slates(policy, repeated, sessions=blank) == slates(policy, known, sessions=usual)
 
 
+def test_topics_match_in_any_case(policy, catalog, sessions):
+    shouted = catalog.assign(topic=catalog["topic"].str.upper())
+    assert slates(policy, shouted, sessions=sessions) == slates(policy, catalog, sessions=sessions)
+
+
 def test_a_new_topic_is_ranked_by_its_stated_interest(policy, catalog):
     renamed = catalog.replace({"topic": {"coats": "hats"}})
     sessions = pd.DataFrame({"session_id": ["keen", "cold"], "interest_hats": [1.0, 0.0]})
@@ -130,7 +135,7 @@ def test_no_sessions_or_no_candidates_give_no_rows(policy, catalog, sessions):
 def test_bad_interests_are_refused(policy, catalog, sessions):
     for bad, message in [
         (sessions.assign(interest_coats=80.0), "'interest_coats' of sessions has 80.0 for session 0"),
-        (sessions[["session_id"]].assign(topic_4=0.9), "'topic_4' of sessions names no topic"),
+        (sessions[["session_id"]].assign(topic_4=0.9), "no interest in any topic.*interest_accessories"),
         (sessions.assign(interest_coats="high"), "a number from 0 to 1"),
         (sessions.rename(columns={"interest_coats": "interest_caots"}), "Did you mean 'interest_coats'"),
     ]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tillwise.errors import InputError
+from tillwise.features.attributes import FIRST_LEVEL, label_codes, label_levels
 from tillwise.models.contract import Features
 from tillwise.models.slate_policy.inputs.events import balance, miss_weight
 
@@ -18,6 +19,12 @@ MOST_TOPICS = 20_000
 def with_columns(products: pd.DataFrame) -> pd.DataFrame:
     """`COLUMNS`, blank where absent."""
     return products.reindex(columns=list(COLUMNS)).astype(COLUMNS)
+
+
+def respelled(topics: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Each topic as it is spelled in `known`, if it is there."""
+    spellings = pd.Series(known, pd.RangeIndex(len(known)) + FIRST_LEVEL, dtype="str")
+    return spellings.reindex(label_codes(topics, known)).set_axis(topics.index).fillna(topics)
 
 
 def price_band(prices: pd.Series, edges: Sequence[float]) -> pd.Series:
@@ -41,6 +48,13 @@ def complete_catalog(
     if given is not None and (unpriced := int(catalog["price"].isna().sum())):
         found.left_out["catalog"] = {"no price": unpriced}
     catalog = catalog.dropna(subset="price").sort_index().reset_index()
+
+    written = catalog["topic"].nunique()
+    catalog["topic"] = respelled(catalog["topic"], label_levels(catalog["topic"]))
+    if merged := written - catalog["topic"].nunique():
+        found.notes.append(
+            f"Topics that differ from a commoner one only in case or spacing join it: {merged}."
+        )
 
     edges = []
     if catalog["topic"].isna().all():

@@ -7,18 +7,17 @@ from tillwise.models.contract import Tables
 from tillwise.models.slate_policy.settings import INTEREST_PREFIX
 from tillwise.models.slate_policy.simulation.world import World
 
-VISITS, TOPICS, CANDIDATES = 6, 20, 8
+VISITS, CANDIDATES = 6, 8
 
 
 def example_requests(world: World) -> dict[str, Tables]:
     rng, ids = np.random.default_rng(0), [f"visit-{number + 1}" for number in range(VISITS)]
-    topics = world.topics[:TOPICS]
-    interests = {INTEREST_PREFIX + topic: rng.uniform(size=VISITS).round(2) for topic in topics}
+    # A served model accepts only the columns that its example has, so every topic needs one.
+    interests = {INTEREST_PREFIX + topic: rng.uniform(size=VISITS).round(2) for topic in world.topics}
     sessions = pd.DataFrame({"session_id": ids, "patience": rng.integers(1, 10, VISITS), **interests})
 
-    stocked = world.catalog[world.catalog["topic"].isin(topics)]
-    count = min(CANDIDATES, len(stocked))
-    offers = [stocked.sample(count, random_state=rng).assign(session_id=visit) for visit in ids]
+    count = min(CANDIDATES, len(world.catalog))
+    offers = [world.catalog.sample(count, random_state=rng).assign(session_id=visit) for visit in ids]
     candidates = pd.concat(offers, ignore_index=True).round({"quality": 2})
     if not world.rules.is_shop:
         candidates = candidates.drop(columns="quality")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tillwise.models.slate_policy.inputs.assumptions import Assumptions
-from tillwise.models.slate_policy.inputs.catalog import NO_TOPIC, price_band, with_columns
+from tillwise.models.slate_policy.inputs.catalog import NO_TOPIC, price_band, respelled, with_columns
 from tillwise.models.slate_policy.simulation.world import World
 
 BLOCK_CELLS = 30_000  # sessions × candidates scored together: few enough to stay in the cache
@@ -24,7 +24,7 @@ def described(products: pd.DataFrame, world: World, assumed: Assumptions) -> pd.
     """Blanks are filled from the training catalog, and failing that with its usual values."""
     catalog = world.catalog
     known = world.by_product.reindex(products["product_id"]).set_axis(products.index)
-    products = products.fillna(known)
+    products = products.assign(topic=respelled(products["topic"], world.topics)).fillna(known)
     if assumed.price_bands:
         products["topic"] = products["topic"].fillna(price_band(products["price"], assumed.price_bands))
     usual = {"topic": NO_TOPIC, "price": catalog["price"].median(), "quality": catalog["quality"].mean()}

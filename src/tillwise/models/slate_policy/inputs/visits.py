@@ -27,8 +27,13 @@ def stated_visits(sessions: pd.DataFrame, offers: pd.DataFrame, world: World, as
     topics, usual = _topics(world, assumed, offers["topic"])
     further = sessions.columns.difference(["session_id", "patience"])
     names = interest_names(further, topics)
+    if not names:
+        raise InputError(
+            "sessions has no interest in any topic. Give a column for each, such as "
+            f"{', '.join(INTEREST_PREFIX + topic for topic in topics[:5])}, or score from events."
+        )
     if unstated := [INTEREST_PREFIX + topic for topic in offers["topic"].unique() if topic not in names]:
-        _refuse_misnamed(sessions[further.difference(list(names.values()))], unstated, any_named=bool(names))
+        _refuse_misnamed(sessions[further.difference(list(names.values()))], unstated)
     places = topics.get_indexer(list(names))
     stated = np.empty((len(sessions), len(names)))
     for column, name in enumerate(names.values()):
@@ -62,10 +67,10 @@ def _topics(world: World, assumed: Assumptions, met: pd.Series) -> tuple[pd.Inde
     return topics, np.pad(assumed.interests, (0, new), constant_values=np.mean(assumed.interests))
 
 
-def _refuse_misnamed(unused: pd.DataFrame, unstated: list[str], any_named: bool) -> None:
+def _refuse_misnamed(unused: pd.DataFrame, unstated: list[str]) -> None:
     """Otherwise a mistyped header would quietly give every session the usual interest."""
-    for name in unused.dropna(axis=1, how="all").select_dtypes("number"):
-        if "interest" in name.casefold() or not any_named:
+    for name in unused.dropna(axis=1, how="all"):
+        if "interest" in name.casefold():
             raise InputError(f"Column '{name}' of sessions names no topic. {suggest(name, unstated[:100])}")
 
 
