@@ -52,9 +52,7 @@ def complete_catalog(
     written = catalog["topic"].nunique()
     catalog["topic"] = respelled(catalog["topic"], label_levels(catalog["topic"]))
     if merged := written - catalog["topic"].nunique():
-        found.notes.append(
-            f"Topics that differ from a commoner one only in case or spacing join it: {merged}."
-        )
+        found.notes.append(f"Topics that differ from a commoner one only in case join it: {merged}.")
 
     edges = []
     if catalog["topic"].isna().all():
