@@ -38,7 +38,7 @@ def run():
         f"{len(data.lines):,} lines, {history.returns.sum():,.0f} returns"
     )
     yield against_loop(history, data.customers, workload)
-    yield against_als(data, workload)
+    yield from against_als(history, data.customers, workload)
     yield from line_scoring()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         yield from process.submit(large_shop).result()
@@ -91,14 +91,20 @@ def against_loop(history: History, customers: pd.DataFrame, workload: str) -> Ra
     )
 
 
-def against_als(data: Dataset, workload: str) -> Race:
-    """We start from the order lines, and ALS from a ready matrix."""
-    seconds, lists = timed(lambda: lister(history_of(data)).lists(data.customers))
-    with tempfile.TemporaryDirectory() as folder:
-        sparse.save_npz(path := Path(folder, "returns.npz"), history_of(data).returns)
-        als = run_peer("return_als.py", path, SETTINGS.list_length)
-    assert als["lists"] == lists["customer_id"].nunique()
-    return Race("return_lists_als", "implicit ALS, fit and recommend", seconds, als["seconds"], workload)
+def against_als(history: History, customers: pd.DataFrame, workload: str):
+    """Both start from the counts. Our lists use purchases and returns, and ALS is timed with and without."""
+    seconds, lists = timed(lambda: lister(history).lists(customers))
+    for case, what, counts in (
+        ("return_lists_als", "the returns alone", history.returns),
+        ("return_lists_als_purchases", "purchases and returns", history.returns + history.matrix("bought")),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            sparse.save_npz(path := Path(folder, "counts.npz"), counts)
+            als = run_peer("return_als.py", path, SETTINGS.list_length)
+        assert als["lists"] == lists["customer_id"].nunique()
+        yield Race(
+            case, "implicit ALS, fit and recommend", seconds, als["seconds"], f"{workload}; ALS fits {what}"
+        )
 
 
 def line_scoring():

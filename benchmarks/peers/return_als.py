@@ -1,4 +1,4 @@
-"""implicit's ALS with its defaults: fit on the return counts, then a list for every customer."""
+"""implicit's ALS with its defaults: fit on a matrix of counts, then a list for every customer."""
 
 import json
 import sys
@@ -9,13 +9,13 @@ from implicit.als import AlternatingLeastSquares
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-returns = sparse.csr_matrix(sparse.load_npz(sys.argv[1]), dtype=np.float32)
-customers, times = np.arange(returns.shape[0]), []
+counts = sparse.csr_matrix(sparse.load_npz(sys.argv[1]), dtype=np.float32)
+customers, times = np.arange(counts.shape[0]), []
 with threadpool_limits(1, "blas"):  # as implicit asks; its own threads take every core
     for _ in range(2):
         start = time.perf_counter()
         model = AlternatingLeastSquares(random_state=0, use_gpu=False)
-        model.fit(returns, show_progress=False)
-        lists, _ = model.recommend(customers, returns, N=int(sys.argv[2]), filter_already_liked_items=False)
+        model.fit(counts, show_progress=False)
+        lists, _ = model.recommend(customers, counts, N=int(sys.argv[2]), filter_already_liked_items=False)
         times.append(time.perf_counter() - start)
 print(json.dumps({"seconds": min(times), "lists": len(lists)}))

@@ -11,7 +11,7 @@ from tillwise.models.return_risk.dataset import Dataset
 from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.lists import ranking
 from tillwise.models.return_risk.lists.rerank import ReRank
-from tillwise.models.return_risk.lists.walk import Walk
+from tillwise.models.return_risk.lists.walk import TOLERANCE, Walk
 from tillwise.models.return_risk.settings import ReturnSettings
 
 CUSTOMERS, PRODUCTS = 45, 70
@@ -173,7 +173,7 @@ def test_the_iterative_solve_reaches_its_tolerance(damping):
     walk = Walk(sparse.csr_array(rng.poisson(0.1, (60, 40)).astype(float)), damping)
     walk.factorised = False
     exact = np.linalg.inv(np.eye(40) - damping * (walk.graph.T @ walk.graph).toarray())
-    assert np.linalg.norm(walk.columns(np.arange(40)) - exact, 2) < 1e-7 * np.linalg.norm(exact, 2)
+    assert np.linalg.norm(walk.columns(np.arange(40)) - exact, 2) < TOLERANCE * np.linalg.norm(exact, 2)
 
 
 def test_a_walk_that_never_restarts_is_refused():

@@ -31,6 +31,14 @@ class Basis:
     def of(cls, matrix: np.ndarray | sparse.sparray) -> Self:
         return cls(matrix.__matmul__, matrix.T.__matmul__)
 
+    @classmethod
+    def stacked(cls, bases: list[Self], heights: list[int]) -> Self:
+        def backward(values: np.ndarray) -> np.ndarray:
+            parts = np.split(values, np.cumsum(heights)[:-1])
+            return sum(basis.backward(part) for basis, part in zip(bases, parts, strict=True))
+
+        return cls(lambda x: np.concatenate([basis.forward(x) for basis in bases]), backward)
+
     def __matmul__(self, other: Self) -> Self:
         return type(self)(
             lambda x: self.forward(other.forward(x)), lambda x: other.backward(self.backward(x))

@@ -1,12 +1,23 @@
-"""The compiled inner loops of the walk. Sparse matrices arrive as CSR's (indptr, indices, data)."""
+"""The compiled inner loops of the walk. Sparse matrices arrive as CSR's (indptr, indices, data).
+
+Numba vectorises a loop over a row but keeps the running sum in memory, so the hottest loops use a run of
+LANES floats as one LLVM vector, which stays in registers at any SIMD width. Its operations must live in this
+file, because numba's cache notices changes to no other.
+"""
+
+from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic, models, register_model
 from scipy import sparse
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
-# Sums may be reordered for SIMD, but infinities keep their meaning.
-_SIMD = {"reassoc", "contract"}
+LANES = 32
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def csr(matrix: sparse.csr_array) -> Csr:
@@ -14,42 +25,110 @@ def csr(matrix: sparse.csr_array) -> Csr:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(np.float64)
 
 
-@njit(cache=True, fastmath=_SIMD, inline="always")
-def _mix(matrix: Csr, row: int, table: np.ndarray, out: np.ndarray) -> None:
-    """out = matrix[row] @ table, four entries at a time to save passes over `out`."""
-    indptr, at, weight = matrix
-    start, stop = indptr[row], indptr[row + 1]
-    fours = start + (stop - start) % 4
-    out[:] = 0.0
-    for entry in range(start, fours):
-        a, wa = at[entry], weight[entry]
-        for n in range(len(out)):
-            out[n] += wa * table[a, n]
-    for entry in range(fours, stop, 4):
-        a, b, c, d = at[entry], at[entry + 1], at[entry + 2], at[entry + 3]
-        wa, wb, wc, wd = weight[entry], weight[entry + 1], weight[entry + 2], weight[entry + 3]
-        for n in range(len(out)):
-            out[n] += wa * table[a, n] + wb * table[b, n] + wc * table[c, n] + wd * table[d, n]
+def padded(values: np.ndarray) -> np.ndarray:
+    """A copy whose rows are whole runs of lanes, filled out with zeros, and start on a cache line."""
+    rows, width = len(values), -(-values.shape[1] // LANES) * LANES
+    room = np.zeros(rows * width + 8)
+    out = room[-room.ctypes.data % 64 // 8 :][: rows * width].reshape(rows, width)
+    out[:, : values.shape[1]] = values
+    return out
 
 
-@njit(cache=True, nogil=True, fastmath=_SIMD)
+class _Lanes(types.Type):
+    pass
+
+
+_LANES = _Lanes("lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Of `array[row, column]`, from the first three arguments."""
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, args[0])
+    place = [context.cast(builder, args[n], signature.args[n], types.intp) for n in (1, 2)]
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kind, array, place), _VECTOR.as_pointer()
+    )
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+@intrinsic
+def zeros(_: Any) -> Any:
+    return _LANES(), lambda *_: _VECTOR(None)
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """array[row, column : column + LANES], of a `padded` array. Bounds are not checked."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), typ=_VECTOR, align=8)
+
+    return _LANES(array, row, column), build
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args), align=8)
+
+    return types.void(array, row, column, lanes), build
+
+
+@intrinsic
+def add_times(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
+    """total + factor × lanes"""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(_repeated(builder, args[1]), args[2], flags=["contract"])
+        return builder.fadd(args[0], product, flags=["contract"])
+
+    return _LANES(total, types.float64, lanes), build
+
+
+@intrinsic
+def above(_: Any, lanes: Any, floor: Any) -> Any:
+    """A bit for each lane that is above `floor`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_ordered(">", args[0], _repeated(builder, args[1]))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(lanes, types.float64), build
+
+
+@njit(cache=True, nogil=True)
 def chebyshev_step(
     graph: Csr, radius: float, weight: float, start: np.ndarray, current: np.ndarray, previous: np.ndarray
 ) -> None:
-    """Overwrites `previous` with weight (radius (2 SᵀS − I) current + start) + (1 − weight) previous."""
-    indptr, indices, data = graph
-    visit = np.empty(start.shape[1])
+    """Overwrites `previous` with weight (radius (2 SᵀS − I) current + start) + (1 − weight) previous.
+
+    The arrays are LANES wide.
+    """
+    indptr, products, data = graph
     for product in range(len(start)):
-        for column in range(len(visit)):
-            step = start[product, column] - radius * current[product, column]
-            previous[product, column] += weight * (step - previous[product, column])
+        step = add_times(
+            zeros(), weight, add_times(load(start, product, 0), -radius, load(current, product, 0))
+        )
+        store(previous, product, 0, add_times(step, 1 - weight, load(previous, product, 0)))
     # A customer at a time, so that S current is never held.
     for customer in range(len(indptr) - 1):
-        _mix(graph, customer, current, visit)
+        visit = zeros()
         for entry in range(indptr[customer], indptr[customer + 1]):
-            share, returned = 2 * weight * radius * data[entry], indices[entry]
-            for column in range(len(visit)):
-                previous[returned, column] += share * visit[column]
+            visit = add_times(visit, data[entry], load(current, products[entry], 0))
+        for entry in range(indptr[customer], indptr[customer + 1]):
+            product, share = products[entry], 2 * weight * radius * data[entry]
+            store(previous, product, 0, add_times(load(previous, product, 0), share, visit))
 
 
 @njit(cache=True, nogil=True)
@@ -68,40 +147,45 @@ def distance_sums(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=_SIMD)
+@njit(cache=True, nogil=True)
 def keep_best(
-    weights: Csr, table: np.ndarray, first: int, barred: Csr, best: np.ndarray, found: np.ndarray
+    weights: Csr, table: np.ndarray, first: int, count: int, barred: Csr, best: np.ndarray, found: np.ndarray
 ) -> None:
-    """Merges the scores `weights @ table`, whose columns count from `first`, into each row's sorted best.
+    """Merges `weights @ table`, the scores of `count` columns from `first`, into each row's sorted best.
 
     Scores keep 36 of their 52 bits, so that rounding noise does not break ties. The lower column wins.
     """
-    barred_from, barred_columns, _ = barred
-    last = best.shape[1] - 1
-    scores = np.empty(table.shape[1])
+    (indptr, sources, data), (barred_from, barred_columns, _) = weights, barred
+    last, scores = best.shape[1] - 1, np.empty((1, LANES))
+    bits = scores.view(np.int64)
     for row in range(len(best)):
-        _mix(weights, row, table, scores)
-        floor, contenders = best[row, last], 0
-        for column in range(len(scores)):
-            contenders += scores[column] > floor
-        if contenders == 0:
-            continue
-        for entry in range(barred_from[row], barred_from[row + 1]):
-            if first <= barred_columns[entry] < first + len(scores):
-                scores[barred_columns[entry] - first] = -np.inf
-        for column in range(len(scores)):
-            if scores[column] > floor:
-                bits = np.float64(scores[column]).view(np.int64)
-                score, place = np.int64((bits + 2**15) >> 16 << 16).view(np.float64), last
-                if score > floor:
+        for start in range(0, count, LANES):
+            total = zeros()
+            for entry in range(indptr[row], indptr[row + 1]):
+                total = add_times(total, data[entry], load(table, sources[entry], start))
+            contenders = above(total, best[row, last])
+            if count - start < LANES:
+                contenders &= (1 << (count - start)) - 1
+            if not contenders:
+                continue
+            store(scores, 0, 0, total)
+            for entry in range(barred_from[row], barred_from[row + 1]):
+                lane = barred_columns[entry] - first - start
+                if 0 <= lane < LANES:
+                    contenders &= ~(1 << lane)
+            while contenders:
+                lane = trailing_zeros(contenders)
+                contenders &= contenders - 1
+                bits[0, lane] = (bits[0, lane] + 2**15) >> 16 << 16
+                score, place = scores[0, lane], last
+                if score > best[row, last]:
                     while place > 0 and score > best[row, place - 1]:
                         best[row, place], found[row, place] = best[row, place - 1], found[row, place - 1]
                         place -= 1
-                    best[row, place], found[row, place] = score, first + column
-                    floor = best[row, last]
+                    best[row, place], found[row, place] = score, first + start + lane
 
 
-@njit(cache=True, nogil=True, fastmath=_SIMD)
+@njit(cache=True, nogil=True)
 def pick(weights: Csr, table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """(weights @ table)[rows, columns]"""
     indptr, indices, data = weights

@@ -55,25 +55,21 @@ def farthest(scores: np.ndarray) -> np.ndarray:
     return np.maximum(scores, 1 - scores)
 
 
-def product_similarity(attributes: np.ndarray) -> Basis:
-    """sim(k, p) from scaled attributes: their correlation moved to [0, 1], or 1 − their mean distance."""
-    count = attributes.shape[1]
+def product_similarity(attributes: np.ndarray) -> tuple[sparse.csr_array, Basis]:
+    """sim = profiles @ basis, from scaled attributes: their correlation moved to [0, 1], or with too few
+    for that, 1 − their mean distance."""
+    products, count = attributes.shape
+    ones = np.ones((products, 1))
     if count >= LEAST_FOR_CORRELATION:
         centred = attributes - attributes.mean(axis=1, keepdims=True)
         # A product whose attributes are all equal correlates with nothing.
         unit = centred * inverse(np.linalg.norm(centred, axis=1).round(12))[:, None]
-        factor = np.column_stack([np.ones(len(unit)), unit]) * np.sqrt(0.5)
-        return Basis.of(factor) @ Basis.of(factor.T)
+        factor = np.hstack([ones, unit]) * np.sqrt(0.5)
+        return sparse.csr_array(factor), Basis.of(factor.T)
 
-    distances = [
-        Basis.of(each.of_values) @ each.between_knots @ Basis.of(each.of_values.T)
-        for each in map(Distances, attributes.T)
-    ]
-
-    def apply(values: np.ndarray) -> np.ndarray:
-        out = np.tile(values.sum(axis=0), (len(values), 1))
-        for distance in distances:
-            out -= distance.forward(values) / count
-        return out
-
-    return Basis(apply, apply)
+    distances = [Distances(values) for values in attributes.T]
+    profiles = sparse.hstack([sparse.csr_array(ones), *(each.of_values for each in distances)], format="csr")
+    bases = [each.between_knots @ Basis.of(each.of_values.T / -count) for each in distances]
+    return profiles, Basis.stacked(
+        [Basis.of(ones.T), *bases], [1, *(each.of_values.shape[1] for each in distances)]
+    )

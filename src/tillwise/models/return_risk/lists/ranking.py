@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from tillwise.models.return_risk.lists.factored import CELLS, blocks
-from tillwise.models.return_risk.lists.kernels import Csr, csr, keep_best
+from tillwise.models.return_risk.lists.kernels import LANES, Csr, csr, keep_best, padded
 
-COLUMNS_IN_BLOCK = 64  # few enough for a block's table to stay in cache
 _LEAST_COLUMNS_FOR_THREAD = 512
 _MOST_THREADS = 8  # each holds a ranking of its own
 
@@ -28,6 +27,9 @@ class Ranking:
     def _empty(cls, rows: int, length: int) -> Self:
         return cls(np.full((rows, length), -np.inf), np.full((rows, length), -1))
 
+    def _merge(self, weights: Csr, table: np.ndarray, first: int, barred: Csr) -> None:
+        keep_best(weights, padded(table), first, table.shape[1], barred, self.scores, self.found)
+
     @classmethod
     def by_rows(
         cls, score: Callable[[slice], np.ndarray], barred: sparse.csr_array, length: int, width: int
@@ -35,29 +37,28 @@ class Ranking:
         """`score` gives some rows in full, and needs `width` cells of room for each."""
         ranking = cls._empty(barred.shape[0], length)
         for rows in blocks(barred.shape[0], CELLS // width):
-            scores = np.ascontiguousarray(score(rows), dtype=np.float64)
-            each = csr(sparse.eye_array(len(scores), format="csr"))
-            keep_best(each, scores, 0, csr(barred[rows]), ranking.scores[rows], ranking.found[rows])
+            each = csr(sparse.eye_array(rows.stop - rows.start, format="csr"))
+            cls(ranking.scores[rows], ranking.found[rows])._merge(each, score(rows), 0, csr(barred[rows]))
         return ranking
 
     @classmethod
     def by_columns(
-        cls, weights: Csr, table: Callable[[np.ndarray], np.ndarray], barred: sparse.csr_array, length: int
+        cls,
+        weights: sparse.csr_array,
+        table: Callable[[np.ndarray], np.ndarray],
+        barred: sparse.csr_array,
+        length: int,
     ) -> Self:
         """`weights @ table(columns)` gives some columns in full. Threads take a run of columns each."""
-        (rows, count), not_listed = barred.shape, csr(barred)
+        rows, count = barred.shape
+        # In order of length, so that the processor predicts each row's loop.
+        order = np.argsort(np.diff(weights.indptr), kind="stable")
+        in_order, not_listed = csr(weights[order]), csr(barred[order])
 
         def rank(columns: np.ndarray) -> Ranking:
             ranking = cls._empty(rows, length)
-            for block in blocks(len(columns), COLUMNS_IN_BLOCK):
-                keep_best(
-                    weights,
-                    table(columns[block]),
-                    columns[block.start],
-                    not_listed,
-                    ranking.scores,
-                    ranking.found,
-                )
+            for block in blocks(len(columns), LANES):
+                ranking._merge(in_order, table(columns[block]), columns[block.start], not_listed)
             return ranking
 
         threads = min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD)
@@ -65,4 +66,5 @@ class Ranking:
             runs = list(pool.map(rank, np.array_split(np.arange(count), threads)))
         scores, found = np.hstack([run.scores for run in runs]), np.hstack([run.found for run in runs])
         best = np.argsort(-scores, axis=1, kind="stable")[:, :length]
-        return cls(np.take_along_axis(scores, best, axis=1), np.take_along_axis(found, best, axis=1))
+        back = np.argsort(order)
+        return cls(scores[back[:, None], best[back]], found[back[:, None], best[back]])

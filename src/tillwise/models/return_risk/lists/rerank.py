@@ -15,9 +15,9 @@ from scipy import sparse
 
 from tillwise.models.return_risk.history import ORDER_COUNT, History
 from tillwise.models.return_risk.lists.factored import CELLS, Basis, Factored, blocks
-from tillwise.models.return_risk.lists.kernels import csr, pick
+from tillwise.models.return_risk.lists.kernels import LANES, csr, pick
 from tillwise.models.return_risk.lists.priors import Distances, farthest, min_max, product_similarity
-from tillwise.models.return_risk.lists.ranking import COLUMNS_IN_BLOCK, Ranking
+from tillwise.models.return_risk.lists.ranking import Ranking
 from tillwise.models.return_risk.lists.walk import TOLERANCE, Walk, inverse, scaled
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.side import take
@@ -48,11 +48,12 @@ class ReRank:
     def __init__(self, history: History, settings: ReturnSettings, tolerance: float = TOLERANCE) -> None:
         self.history, self.settings = history, settings
         customers, products, returns = history.customers, history.products, history.returns
-        self.walk = Walk(returns, settings.alpha * settings.beta, tolerance)
+        literal = settings.variant == "paper"
+        # The paper's scores are up to a thousand times larger, so the same error needs more steps.
+        self.walk = Walk(returns, settings.alpha * settings.beta, tolerance / (1000 if literal else 1))
         graph = self.walk.graph
         returners = np.flatnonzero(np.diff(returns.indptr))
 
-        literal = settings.variant == "paper"
         self._own = 0.0 if literal else settings.history_weight
         # The paper's priors are near 1 on every node. Beside restarts that sum to 1, they are averaged.
         self._like_customers = 1.0 if literal else settings.attribute_weight / max(len(returners), 1)
@@ -69,9 +70,9 @@ class ReRank:
         self._to_everyone = Basis.of(graph.sum(axis=0)[None])
 
         encoded = products.encode(products.attributes)
-        self._similarity = product_similarity(min_max(encoded)(encoded))
+        profiles, self._similarity = product_similarity(min_max(encoded)(encoded))
         shares = _shares(returns)
-        self._mean_shares = scaled(shares, like_products * inverse(np.diff(returns.indptr)))
+        self._tastes = scaled(shares, like_products * inverse(np.diff(returns.indptr))) @ profiles
 
         # Dividing by `scale` keeps it from counting a product's returns a second time.
         risk = products.rates / self.scale
@@ -108,11 +109,11 @@ class ReRank:
         return (direct + self._shared_product_prior(targets)).transposed()
 
     def _shared_product_prior(self, targets: Targets) -> Factored:
-        shares = targets.rows_of(self._mean_shares)
+        tastes = targets.rows_of(self._tastes)
         weight = np.full(len(targets), self.settings.prior_weight)
         if self.settings.variant == "paper":  # whose prior is undefined for a customer without returns
-            weight = (np.diff(shares.indptr) == 0).astype(float)
-        return Factored([(shares, self._similarity), (_column(weight), Basis.of(self.prior[None]))])
+            weight = (np.diff(tastes.indptr) == 0).astype(float)
+        return Factored([(tastes, self._similarity), (_column(weight), Basis.of(self.prior[None]))])
 
     def _restarts(self, targets: Targets) -> Factored:
         """α(1−β) Sᵀu0 + (1−α) i0, a row for each target."""
@@ -140,7 +141,7 @@ class ReRank:
                 lambda rows: self.fixed_point(targets[rows]).T * self.scale, barred, length, self._width
             )
         restarts = self._restarts(targets)
-        return Ranking.by_columns(csr(restarts.weights()), partial(self._table, restarts), barred, length)
+        return Ranking.by_columns(restarts.weights(), partial(self._table, restarts), barred, length)
 
     def scores(self, targets: Targets, rows: np.ndarray, products: np.ndarray) -> np.ndarray:
         """The score of `targets[rows[n]]` for `products[n]`, and NaN for product -1."""
@@ -154,7 +155,7 @@ class ReRank:
             return scores * take(self.scale, products)
         restarts = self._restarts(targets)
         weights = csr(restarts.weights())
-        for block in blocks(len(wanted), COLUMNS_IN_BLOCK):
+        for block in blocks(len(wanted), LANES):
             here = np.flatnonzero((column >= block.start) & (column < block.stop))
             table = self._table(restarts, wanted[block])
             scores[cells[here]] = pick(weights, table, rows[cells[here]], column[here] - block.start)

@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from tillwise.models.return_risk.lists.kernels import chebyshev_step, csr
+from tillwise.models.return_risk.lists.factored import blocks
+from tillwise.models.return_risk.lists.kernels import LANES, chebyshev_step, csr, padded
 
 ALWAYS_FACTORISE = 500  # returned products
 MOST_TO_FACTORISE = 6000  # 288 MB
-TOLERANCE = 5e-8  # of the iterative solve, relative to the scores
+TOLERANCE = 5e-7  # of the iterative solve, relative to the scores
 # About how many times faster LAPACK multiplies than a sparse loop does.
-_DENSE_ADVANTAGE = 6
+_DENSE_ADVANTAGE = 3
 
 
 def inverse(values: np.ndarray) -> np.ndarray:
@@ -37,6 +38,7 @@ class Walk:
         # Customers go in order of degree, which lets the processor predict the length of each one's loop.
         degree = np.diff(returns.indptr)
         self._core = self.graph[np.argsort(degree, kind="stable")[(degree == 0).sum() :]][:, self._reached]
+        self._edges = csr(self._core)
         root = np.sqrt(1 - damping)
         contraction = max((1 - root) / (1 + root), tolerance)
         self._steps = int(np.ceil(np.log(tolerance / 2) / np.log(contraction)))
@@ -74,11 +76,14 @@ class Walk:
     def _iterate(self, restarts: np.ndarray) -> np.ndarray:
         """Chebyshev iteration. The spectrum lies in [1 − αβ, 1], so the steps needed are known in advance
         and, unlike with conjugate gradients, a column's answer does not depend on the columns beside it."""
-        core, centre = csr(self._core), 1 - self.damping / 2
-        radius, start = self.damping / 2 / centre, np.ascontiguousarray(restarts) / centre
-        previous, current, weight = np.zeros_like(start), start.copy(), 2.0
-        for _ in range(self._steps - 1):
-            weight = 1 / (1 - radius**2 * weight / 4)
-            chebyshev_step(core, radius, weight, start, current, previous)
-            previous, current = current, previous
-        return current
+        centre = 1 - self.damping / 2
+        radius, scores = self.damping / 2 / centre, np.empty_like(restarts)
+        for block in blocks(restarts.shape[1], LANES):
+            start = padded(restarts[:, block] / centre)
+            previous, current, weight = padded(np.zeros_like(start)), padded(start), 2.0
+            for _ in range(self._steps - 1):
+                weight = 1 / (1 - radius**2 * weight / 4)
+                chebyshev_step(self._edges, radius, weight, start, current, previous)
+                previous, current = current, previous
+            scores[:, block] = current[:, : block.stop - block.start]
+        return scores
