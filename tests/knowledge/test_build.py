@@ -132,6 +132,22 @@ def test_facts_dated_by_a_cut_are_those_built_from_the_data_up_to_it(build, seed
     pd.testing.assert_frame_equal(whole[whole["known_from"] <= "2025-01-08"].reset_index(drop=True), early)
 
 
+def test_as_of_leaves_out_later_entities_and_only_those(build):
+    tables = {
+        "stores": {"store_id": ["s", "idle"]},
+        "customers": {"customer_id": ["early", "late"]},
+        "orders": {
+            "customer_id": ["early", "late"],
+            "store_id": "s",
+            "ordered_at": ["2025-01-01", "2025-02-01"],
+        },
+    }
+    assert set(objects(build({"as_of": "2025-01-31"}, **tables), "name")) == {"s", "early"}
+    pd.testing.assert_frame_equal(build({"as_of": "2025-02-01"}, **tables).triples, build(**tables).triples)
+    with pytest.raises(InputError, match="No store was open"):
+        build({"as_of": "2024-12-31"}, **tables)
+
+
 def test_attributes_are_tidied_and_cannot_collide_with_the_build_s_own_columns(build):
     cities = ["Le  Claire", "LECLAIRE", "Le Claire", "Ames", "Ames", "Ames"]
     built = build(

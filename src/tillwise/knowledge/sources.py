@@ -16,7 +16,7 @@ _DTYPES = {"number": "float64", "date": "M8[us]"}
 
 @dataclass
 class Sources:
-    """`frames` has each input table but `sales`, and `trade`: what each store sold of each product."""
+    """`frames` has each input table, and `trade`: what each store sold of each product."""
 
     frames: dict[str, pd.DataFrame]
     # The user's further columns, set apart so that they cannot collide with those that the build adds.
@@ -39,20 +39,16 @@ def prepare(tables: Mapping[str, pd.DataFrame], settings: GraphSettings) -> Sour
         if table.attributes:
             sources.attributes[table.name] = given.drop(columns=frames[table.name].columns, errors="ignore")
 
-    end = pd.Timestamp(settings.as_of) + pd.Timedelta(days=1) if settings.as_of else None
-    if end:
-        sources.keep("sales", frames["sales"]["date"] < end, "after as_of")
-        sources.keep("orders", frames["orders"]["ordered_at"] < end, "after as_of")
     sources.keep("sales", frames["sales"]["units"] > 0, "no units sold")
     if anonymous := frames["orders"]["customer_id"].isna().sum():
         sources.notes.append(
             f"{anonymous:,} rows of orders have no customer, and say only what a store sells."
         )
-    frames["trade"] = _trade(frames.pop("sales"), frames["orders"])
+    frames["trade"] = _trade(frames["sales"], frames["orders"])
     for node_type in OWNERS:
         _date_entities(sources, node_type)
-    if end:
-        _drop_later_stores(sources, end)
+    if settings.as_of:
+        _cut(sources, pd.Timestamp(settings.as_of) + pd.Timedelta(days=1))
     _find_owners_of_mentions(sources, settings)
     return sources
 
@@ -92,20 +88,24 @@ def _date_entities(sources: Sources, node_type: str) -> None:
         )
     rows = pd.concat([listed, pd.DataFrame({key: unlisted, "listed": False})], ignore_index=True)
     known_from = seen.reindex(rows[key]).set_axis(rows.index)
-    rows["idle"] = known_from.isna() & bool(len(seen))
+    if node_type == "store":
+        known_from = pd.concat([known_from, rows["opened_at"]], axis=1).min(axis=1)
     if len(seen):
         known_from = known_from.fillna(pd.concat([dated[0]["first"], dated[1]["last"]]).max())
-    if node_type == "store":
-        opened = rows["opened_at"].mask(rows["opened_at"].gt(known_from) & ~rows["idle"])
-        known_from = opened.fillna(known_from)
     sources.frames[table] = rows.assign(known_from=known_from).sort_values(key)
 
 
-def _drop_later_stores(sources: Sources, end: pd.Timestamp) -> None:
-    stores = sources.frames["stores"]
-    later = stores["idle"] & stores["opened_at"].isna() | (stores["known_from"] >= end)
-    sources.keep("stores", ~later, "not yet open at as_of")
-    if sources.frames["stores"].empty:
+def _cut(sources: Sources, end: pd.Timestamp) -> None:
+    """Leaves out every row and entity that was not known before `end`."""
+    frames = sources.frames
+    sources.keep("sales", frames["sales"]["date"] < end, "after as_of")
+    sources.keep("orders", frames["orders"]["ordered_at"] < end, "after as_of")
+    frames["trade"] = _trade(frames["sales"], frames["orders"])
+    for table in OWNERS.values():
+        known = ~(frames[table]["known_from"] >= end)
+        frames[table] = frames[table][known | frames[table]["listed"]]  # the others are not the user's rows
+        sources.keep(table, known[frames[table].index], "first seen after as_of")
+    if frames["stores"].empty:
         raise InputError("No store was open by as_of. Set a later date, or leave it empty.")
 
 

@@ -75,9 +75,8 @@ def _optimise(
     batches = math.ceil(len(examples) / settings.batch_size)
     epochs = math.ceil(effort * (settings.epochs or np.clip(_MIN_STEPS / batches, _EPOCHS, _MAX_EPOCHS)))
     steps = epochs * batches
-    network = torch.nn.ModuleList([tagger.head, tagger.encoder] if tagger.fine_tuned else [tagger.head]).to(
-        device
-    )
+    network = torch.nn.ModuleList([tagger.head, tagger.encoder] if tagger.fine_tuned else [tagger.head])
+    network.to(device)
     rates = (settings.learning_rate, settings.encoder_learning_rate)
     optimiser = torch.optim.AdamW(
         [
