@@ -59,6 +59,10 @@ def sweep(job: Job, objective: Objective, progress: Progress, share: int = 0, sh
 
 def finished_trials(job: Job) -> list[Trial]:
     """Also logs to MLflow any trial that a kill caught between Optuna and MLflow."""
+    for objective in job.spec.objectives:
+        if trial_budget(job, objective):
+            study = _study(job, objective)
+            _settle(study, study.trials)  # one killed before it was given its share belongs to no sweep task
     trials = _trials_of(job, job.spec.objectives)
     logged = {child.tags["mlflow.runName"] for child in job.run.children() if child.status == "FINISHED"}
     for trial in trials:
