@@ -34,6 +34,7 @@ def test_a_week_label_moved_by_a_holiday_stays_in_its_week():
         (pd.bdate_range("2024-01-01", "2024-02-09"), "weekly", ["2024-01-01", "2024-02-05"]),
         (pd.date_range("2024-01-01", "2024-04-29"), "monthly", ["2024-01-01", "2024-03-01"]),
         (pd.date_range("2024-01-01", "2024-04-29", freq="7D"), "monthly", ["2024-01-01", "2024-04-01"]),
+        (pd.DatetimeIndex(["2023-02-01", "2023-03-01"]), "monthly", ["2023-02-01", "2023-03-01"]),
     ],
 )
 def test_only_whole_periods_count(days, frequency, whole):

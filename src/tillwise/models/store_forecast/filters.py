@@ -11,6 +11,7 @@ from tillwise.models.store_forecast.periods import Rhythm
 
 Weights = dict[int, float]  # lag -> weight; lag 0 is the origin itself
 LEVEL = 3  # which of `recent_filters` is the running mean by which a series is scaled
+YEARLY = 3  # how many of `phase_filters` look at earlier years
 
 
 class Bank:
@@ -64,7 +65,6 @@ def phase_filters(rhythm: Rhythm, ahead: int) -> list[Weights]:
         around(yearly, close, close),
         # The level in those years, against which the two above are a seasonal rise or fall.
         around([lag + ahead for lag in yearly], rhythm.memory // 4, 0),
-        around(yearly[:1], 0, 0),
     ]
 
 

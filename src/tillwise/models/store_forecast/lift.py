@@ -45,9 +45,8 @@ def fit_lift(panel: Panel, encoding: Encoding, stop: int) -> np.ndarray:
 
     prior = PRIOR_PRECISION * np.eye(len(shared))
     for _ in range(NEWTON_STEPS):
-        gradient, hessian = map(
-            sum, zip(*(each.derivatives(shared) for _, each in regressions()), strict=True)
-        )
+        each_product = [regression.derivatives(shared) for _, regression in regressions()]
+        gradient, hessian = (np.sum(x, axis=0) for x in zip(*each_product, strict=True))
         shared += _step(gradient - prior @ shared, hessian + prior)
     slopes[:] = shared
     for code, regression in regressions():

@@ -10,6 +10,7 @@ from torch.nn.functional import dropout, embedding, softplus
 from tillwise.features.attributes import FIRST_LEVEL
 from tillwise.models.store_forecast.convolutions import CONVOLUTIONS
 from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.losses import centred_absolute_error, deviance, squared_log_error
 from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.models.store_forecast.windows import Batch
 
@@ -90,7 +91,7 @@ class GcnLstm(nn.Module):
         )
         # An input that training never had, such as last year's sales, must stay idle when it appears.
         nn.init.zeros_(self.from_ahead.weight)
-        self.dropout = settings.dropout
+        self.dropout, self.absolute_share = settings.dropout, settings.absolute_share
         # All zero, so that training starts from the running mean.
         self.hidden_slopes, self.past_slopes, self.ahead_slopes = (
             nn.Parameter(torch.zeros(width)) for width in (settings.hidden, past, ahead)
@@ -124,9 +125,9 @@ class GcnLstm(nn.Module):
         """The LSTM's state after each step."""
         return self.lstm(torch.cat([own, self.mixer(own, batch)], -1))[0]
 
-    def loss(self, forecast: Tensor, units: Tensor) -> Tensor:
-        """Half the Poisson deviance. The mean minimises it, and it weighs each series by its units."""
-        return forecast - units + units * (units.abs().clamp(min=1e-9) / forecast).log()
+    def loss(self, forecast: Tensor, units: Tensor, weight: Tensor, expected: Tensor) -> Tensor:
+        absolute = centred_absolute_error(forecast, units, weight, expected)
+        return torch.lerp(deviance(forecast, units), absolute, self.absolute_share)
 
 
 class PaperGcnLstm(nn.Module):
@@ -148,8 +149,8 @@ class PaperGcnLstm(nn.Module):
         states = self.lstm(self.mixer(x, batch))[0][:, -batch.expected.shape[1] :]
         return softplus(self.head(states)).expm1()
 
-    def loss(self, forecast: Tensor, units: Tensor) -> Tensor:
-        return (forecast.log1p() - units.clamp(min=0).log1p()) ** 2
+    def loss(self, forecast: Tensor, units: Tensor, weight: Tensor, expected: Tensor) -> Tensor:
+        return squared_log_error(forecast, units)
 
 
 Network = GcnLstm | PaperGcnLstm

@@ -19,6 +19,7 @@ class Rhythm:
     """What depends on the frequency, in periods."""
 
     noun: str
+    shortest_days: int  # rows that are usually closer than this are finer than a period
     season: int
     year: float
     years: int  # how many earlier years a forecast consults
@@ -31,9 +32,9 @@ class Rhythm:
 
 # From finest to coarsest.
 RHYTHMS: dict[Frequency, Rhythm] = {
-    "daily": Rhythm("day", 7, 364, 2, 91, (7, 14, 30.44), 5, 56, 28),
-    "weekly": Rhythm("week", 52, 52.18, 4, 52, (2, 3, 4, 4.348, 13), 1, 13, 26),
-    "monthly": Rhythm("month", 12, 12, 4, 24, (2, 3), 1, 4, 6),
+    "daily": Rhythm("day", 1, 7, 364, 2, 91, (7, 14, 30.44), 5, 56, 28),
+    "weekly": Rhythm("week", 6, 52, 52.18, 4, 52, (2, 3, 4, 4.348, 13), 1, 13, 26),
+    "monthly": Rhythm("month", 28, 12, 12, 4, 24, (2, 3), 1, 4, 6),
 }
 
 
@@ -51,7 +52,7 @@ class Calendar:
         frequency = wanted or found
         if found is None and frequency != "monthly":
             raise InputError(
-                f"The dates of sales are about {np.median(np.diff(days)).astype(int)} days apart. "
+                f"The dates of sales are about {_usual_gap(days)} days apart. "
                 "Give daily, weekly or monthly rows."
             )
         assert frequency is not None
@@ -93,7 +94,7 @@ class Calendar:
     def complete_span(self, days: np.ndarray) -> tuple[int, int]:
         """The first and last periods that these distinct days cover in full."""
         first, last = self.periods(days[[0, -1]])
-        if len(days) > 1 and _spacing(days) != self.frequency:
+        if len(days) > 1 and _usual_gap(days) < self.rhythm.shortest_days:
             # Weekdays that never trade, such as Sunday, are not missed.
             trading = np.isin(np.arange(7), (days.astype(np.int64) - MONDAY) % 7)
             first += self.periods(np.busday_offset(days[0], -1, weekmask=trading)) == first
@@ -140,14 +141,17 @@ def refuse_stray_dates(days: np.ndarray) -> None:
         )
 
 
+def _usual_gap(days: np.ndarray) -> int:
+    """In days. Missing periods lengthen some gaps, so this is the lower quartile."""
+    return int(np.quantile(np.diff(days).astype(int), 0.25, method="lower")) if len(days) > 1 else 1
+
+
 def _spacing(days: np.ndarray) -> Frequency | None:
-    gaps = np.diff(days).astype(int)
-    usual = np.quantile(gaps, 0.25, method="lower") if len(gaps) else 1
-    if usual < 6:
-        return "daily"
-    if usual >= 28 and (gaps != 28).any() and usual <= 31:
-        return "monthly"
-    return "weekly" if usual <= 7 else None
+    gap = _usual_gap(days)
+    if gap <= 7:
+        return "daily" if gap < RHYTHMS["weekly"].shortest_days else "weekly"
+    # Months drift through the weekdays, and four-week periods do not.
+    return "monthly" if 28 <= gap <= 31 and (np.diff(days).astype(int) % 7).any() else None
 
 
 def _usual_weekday(days: np.ndarray) -> int:

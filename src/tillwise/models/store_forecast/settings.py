@@ -53,6 +53,12 @@ class ForecastSettings(DataSettings):
     dropout: Annotated[float, Search(0.0, 0.5)] = setting(
         0.3, "The share of the head's inputs hidden in each training step.", ge=0, le=0.9
     )
+    absolute_share: float = setting(
+        0.7,
+        "Absolute error's share of the loss. The rest is Poisson deviance, which sets totals.",
+        ge=0,
+        le=0.9,
+    )
     epochs: int = setting(16, "The most epochs to train for.", ge=1, le=1000)
     patience: int = setting(3, "Stop after this many epochs with no gain on validation.", ge=1)
     batch_windows: int | None = setting(

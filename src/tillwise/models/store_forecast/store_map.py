@@ -45,7 +45,8 @@ def _map(
             ("No neighbours", GREY, degree == 0),
             ("Linked", COLOURS[0], degree > 0),
         ):
-            axes.scatter(*places[shown & chosen].T, s=9, color=colour, label=label, rasterized=True)
+            x, y = places[shown & chosen].T
+            axes.scatter(x, y, s=9, color=colour, label=label, rasterized=True)
         axes.set(xlabel="Longitude", ylabel="Latitude")
         axes.ticklabel_format(useOffset=False)
         axes.set_aspect(1 / max(0.05, np.cos(np.radians(places[shown, 1].mean()))), adjustable="datalim")

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from tillwise.errors import NonFiniteError
 from tillwise.features.hardware import seeded
@@ -21,7 +22,7 @@ from tillwise.models.store_forecast.windows import Windows
 ORIGINS = 8
 EPOCH_WINDOWS = 500_000
 VALIDATION_WINDOWS = 200_000
-LEAST_GAIN = 0.001  # of validation loss, for an epoch to count as progress
+LEAST_GAIN = 0.0003  # of validation loss, for an epoch to count as progress
 WEIGHT_DECAY = 0.1
 
 
@@ -57,33 +58,26 @@ class Trainer:
     def epoch(self, targets: range, rng: np.random.Generator) -> float:
         nodes = max(1, self.pace.batch_windows // ORIGINS)
         draws = self.windows.blocks.draw(targets, self.pace.epoch_windows, ORIGINS, nodes, rng)
-        loss, _, weight = sum(self.step(spans, targets) for spans in draws)
+        loss, weight = torch.stack([self.step(spans, targets) for spans in draws]).sum(0)
         return _finite(loss / weight.clamp(min=1e-9))
 
     def step(self, spans: Spans, targets: range) -> Tensor:
-        sums = measure(self.network, self.windows, spans, targets)
+        """Returns the batch's summed loss and weight."""
+        forecast, units, weight, expected = _forward(self.network, self.windows, spans, targets)
+        loss = (weight * self.network.loss(forecast, units, weight, expected)).sum()
         self.optimiser.zero_grad()
-        (sums[0] / self.batch_units).backward()
+        (loss / self.batch_units).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
         self.optimiser.step()
         self.steps += 1
-        with torch.no_grad():
-            share = 4 / (self.steps + 3)  # the average dwells on the latest fifth of the steps
-            torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), share)
-        return sums.detach()
+        kept = 1 - 3 / (self.steps + 2)  # weighs each step by the square of its number
+        get_ema_multi_avg_fn(kept)(list(self.average.parameters()), list(self.network.parameters()), None)
+        return torch.stack([loss.detach(), weight.sum()])
 
 
 def new_network(windows: Windows, settings: ForecastSettings) -> Network:
     batch = windows.batch(next(windows.blocks.sweep(0, 1)))
     return make_network(Widths.of(batch, windows.encoding), settings)
-
-
-def measure(network: Network, windows: Windows, spans: Spans, targets: range) -> Tensor:
-    """Weighted sums of the loss, of the absolute error and of one."""
-    units, weight = windows.outcomes(spans, targets)
-    forecast = network(windows.batch(spans))
-    error = (forecast.detach() - units).abs()
-    return torch.stack([(weight * x).sum() for x in (network.loss(forecast, units), error, 1)])
 
 
 def train(
@@ -104,7 +98,6 @@ def train(
             )
             context.checkpoint(epoch, mae)
             context.progress("Training", epoch, settings.epochs)
-            # Stopping on the loss, not on MAE, which would reward forecasting low.
             if loss < least - LEAST_GAIN * abs(loss):
                 least, best_epoch = loss, epoch
                 network.load_state_dict(trainer.average.state_dict())
@@ -122,12 +115,23 @@ def extend(network: Network, windows: Windows, stop: int, epochs: int, settings:
     return trainer.average.cpu()
 
 
+def _forward(network: Network, windows: Windows, spans: Spans, targets: range) -> tuple[Tensor, ...]:
+    batch = windows.batch(spans)
+    return network(batch), *windows.outcomes(spans, targets), batch.expected
+
+
 @torch.no_grad()
 def _validate(
     network: Network, windows: Windows, checks: Iterable[Spans], targets: range
 ) -> tuple[float, float]:
-    loss, error, weight = sum(measure(network, windows, spans, targets) for spans in checks)
-    return _finite(loss / weight.clamp(min=1e-9)), _finite(error / weight.clamp(min=1e-9))
+    """The loss and the MAE."""
+    answers = [_forward(network, windows, spans, targets) for spans in checks]
+    forecast, units, weight, expected = map(torch.cat, zip(*answers, strict=True))
+    weight = weight / weight.sum().clamp(min=1e-9)
+    # A few periods run high or low by luck. Left in, that would stop training at the epoch that shared it.
+    luck = ((weight * units).sum() / (weight * forecast).sum()).nan_to_num(1).clamp(0.9, 1.1)
+    loss = network.loss(forecast * luck, units, weight, expected)
+    return _finite((weight * loss).sum()), _finite((weight * (forecast - units).abs()).sum())
 
 
 def _finite(value: Tensor) -> float:

@@ -10,7 +10,7 @@ from torch import Tensor
 from tillwise.features.attributes import id_codes
 from tillwise.models.store_forecast.convolutions import propagate
 from tillwise.models.store_forecast.encoding import Encoding
-from tillwise.models.store_forecast.filters import LEVEL, Bank, phase_filters, recent_filters
+from tillwise.models.store_forecast.filters import LEVEL, YEARLY, Bank, phase_filters, recent_filters
 from tillwise.models.store_forecast.lift import log_lift
 from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.spans import Blocks, Spans
@@ -89,7 +89,6 @@ class Windows:
         sold, known = self._sales(rows, steps)
         relative = torch.where(known > 0, _squash(sold / levels), 0)
         recent, _ = self._relative_averages(self.recent, rows, origin, level)
-        phases, seen = self._relative_averages(self.phases, rows, origin, level)
 
         changes = _take(self.changes, series, steps) * known[0, ..., None]
         shape, variation, slope, past_change = self._shape_and_response(series, origin, level[0])
@@ -99,15 +98,11 @@ class Windows:
         step_features = [*relative, known[0], (sold[0] > 0).float()]
         summary = [*recent, *size, shape, unsteady]
 
-        def by_horizon(x: Tensor) -> Tensor:
-            return x.unflatten(-1, (horizon, -1))
-
         planned = _take(self.changes, series, targets)
         lift = _take(self.lift, series, targets)
         plan = planned - past_change[:, :, None]
         ahead = [
-            *by_horizon(phases),
-            by_horizon(seen[0])[..., -1:].sign(),
+            self._in_step(rows, origin, level),
             self.calendar[targets.clamp(0, len(self.calendar) - 1)],
             torch.eye(horizon, device=self.device).expand(*targets.shape, -1),
             lift[..., None],
@@ -176,6 +171,19 @@ class Windows:
             (x @ matrix).unflatten(-1, (level.shape[2], -1)) for x in self._sales(rows, origin + offsets)
         )
         return _squash((total / level + PRIOR) / (support + PRIOR)), support
+
+    def _in_step(self, rows: Tensor, origin: Tensor, level: Tensor) -> Tensor:
+        """How periods in step with each one to forecast compare with the level."""
+        averages, support = (
+            x.unflatten(-1, (self.encoding.horizon, -1))
+            for x in self._relative_averages(self.phases, rows, origin, level)
+        )
+        # Earlier years give the product its season, and the series and store their standing within it.
+        # They must not give its level, or a few years of growth would teach that every fall rebounds.
+        seen, yearly = support[..., -YEARLY:].sign(), averages[..., -YEARLY:]
+        season = (yearly[2, ..., :-1] - yearly[2, ..., -1:]) * seen[2, ..., -1:]
+        standing = (yearly[:2] - yearly[2]) * seen[:2]
+        return torch.cat([*averages[..., :-YEARLY], season, *standing, seen[0, ..., :1]], -1)
 
     def _shape_and_response(
         self, series: Tensor, origin: Tensor, level: Tensor
