@@ -3,13 +3,18 @@
 import os
 from pathlib import Path
 
+from tillwise.errors import InputError
+
 DEFAULT_PORTS = {"airflow": 8080, "mlflow": 5000}
 
 
 def home() -> Path:
     """Private to its owner, because it holds customer data and the Airflow login."""
     path = Path(os.environ.get("TILLWISE_HOME") or "~/.tillwise").expanduser().resolve()
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot use {path} ({error.strerror}). Set TILLWISE_HOME to a folder.") from None
     return path
 
 

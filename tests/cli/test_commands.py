@@ -31,6 +31,7 @@ def models(tmp_path, monkeypatch):
         ("run return_risk --input customers=a.csv", "--input orders=FILE"),
         ("score product_segments --out b.csv --input products=a.csv", "has no champion"),
         ("score product_segments --out a.csv --set k=3", "There is no setting 'k'"),
+        ("run product_segments --input products:postgresql://me:secret@db", "'products:postgresql://…' as"),
         ("register nowhere", "is not a bundle"),
     ],
 )
@@ -104,6 +105,13 @@ def test_init_keeps_what_was_edited(models):
     (models / SEGMENTS / "config.yaml").write_text("mine")
     cli("init", models)
     assert (models / SEGMENTS / "config.yaml").read_text() == "mine"
+
+
+def test_fit_takes_over_from_a_killed_one_and_register_refuses_a_cut_copy(tmp_path):
+    (tmp_path / "bundle" / ".part-1").mkdir(parents=True)
+    cli("fit", SEGMENTS, *as_options(quick(SEGMENTS)), "--out", tmp_path / "bundle")
+    (tmp_path / "bundle" / "features" / "arrays.npz").write_bytes(b"PK")
+    assert "is incomplete" in cli("register", tmp_path / "bundle", exits=2)
 
 
 def test_fit_does_not_write_among_other_files(tmp_path):

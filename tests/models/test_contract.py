@@ -17,6 +17,7 @@ from tests.support import as_options, cli, quick
 from tillwise import workspace
 from tillwise.data.read import read_frame
 from tillwise.data.sample.shop import Shop
+from tillwise.errors import InputError
 from tillwise.models.contract import Context
 from tillwise.models.examples import difference, load_example
 from tillwise.models.kinds import kinds, recipe_of, spec_of
@@ -121,6 +122,15 @@ def test_chunks_change_no_answer(fitted):
         rows = len(tables[task.tables[0].name])
         whole, cut = (fitted.in_memory.score(tables, chunk_rows=size) for size in (rows, max(1, rows // 3)))
         assert difference(cut, whole, 1e-4) is None
+
+
+def test_a_column_that_it_learned_from_may_be_blank_but_not_absent(fitted):
+    for task in fitted.tasks:
+        tables, first = fitted.example(task), task.tables[0].name
+        for name in fitted.in_memory.predictor.needed_columns(first)[:1]:
+            assert len(fitted.in_memory.score(tables | {first: tables[first].assign(**{name: None})}))
+            with pytest.raises(InputError, match=f"Did you mean 'my {name}'"):
+                fitted.in_memory.score(tables | {first: tables[first].rename(columns={name: f"my {name}"})})
 
 
 def test_no_rows_give_no_rows(fitted):

@@ -73,12 +73,13 @@ def test_rollback_passes_over_a_deleted_version(add):
 def test_an_alias_moved_in_mlflow_joins_the_history(add):
     add("never"), add("never")
     client().set_registered_model_alias(SEGMENTS, "champion", "2")
-    cli("promote", SEGMENTS, 3)
+    status()
+    client().set_registered_model_alias(SEGMENTS, "champion", "3")
     cli("rollback", SEGMENTS)
     assert [(event["action"], event["version"]) for event in status()["history"]] == [
         ("promote", 1),
         ("move", 2),
-        ("promote", 3),
+        ("move", 3),
         ("rollback", 2),
     ]
 

@@ -1,9 +1,12 @@
 import pandas as pd
 import pytest
 
-from tests.support import cli, runs
+from tests.support import as_options, cli, runs, status
 from tillwise.data.sample.shop import Shop
 from tillwise.models.kinds import recipe_of
+from tillwise.pipeline import whole
+from tillwise.pipeline.evaluate import evaluate
+from tillwise.pipeline.request import Given, train_request
 
 KIND = "listing_sales"
 
@@ -29,3 +32,27 @@ def test_a_resumed_run_records_the_champions_settings_and_equals_an_unbroken_one
     )
     assert len(resumed) == len(listings) - half
     assert resumed["prediction"].tolist() == pytest.approx(unbroken["prediction"][-len(resumed) :].tolist())
+
+
+def test_a_resumed_run_never_replaces_a_champion_that_it_did_not_start_from(tmp_path, monkeypatch):
+    listings = recipe_of(KIND).sample(Shop(scale=0.2))["listings"]
+    for name, rows in {"first": listings[:-200], "b": listings[-200:-100], "c": listings[-100:]}.items():
+        rows.to_parquet(tmp_path / f"{name}.parquet")
+
+    def run(name, resume="champion"):
+        settings = as_options({"resume": resume, "promotion": "auto", "gate_max_drop": 9})
+        return cli("run", KIND, "--input", f"listings={tmp_path}/{name}.parquet", "--trials", 0, *settings)
+
+    def evaluate_after_another_run(job, progress):
+        monkeypatch.setattr(whole, "evaluate", evaluate)
+        whole.run(
+            train_request(KIND, Given({"listings": f"{tmp_path}/b.parquet"}, {}, job.given), 0),
+            None,
+            progress,
+        )
+        evaluate(job, progress)
+
+    run("first", resume="none")
+    monkeypatch.setattr(whole, "evaluate", evaluate_after_another_run)
+    assert "version 2 has since become champion" in run("c")
+    assert status(KIND)["champion"] == 2

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support import SEGMENTS, cli, three_groups, train_segments
@@ -27,6 +29,7 @@ def test_extract_follows_a_files_contents(tmp_path):
 
 def test_clean_keeps_the_recent_and_all_that_a_version_needs(champion, products, tmp_path):
     store = Store(workspace.store_uri())
+    Path(store.uri, "drafts", "being-written").mkdir()
     assert "Removed 0 " in cli("clean")
     cli("clean", "--days", 0)
     assert [store.names(shelf) for shelf in ("tables", "features", "jobs")] == [[], [], []]

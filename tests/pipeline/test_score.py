@@ -44,6 +44,15 @@ def test_scoring_reuses_the_training_headers_and_returns_further_columns(tmp_pat
     assert set(scored["shelf"]) == {"007"}
 
 
+def test_scoring_reads_an_open_decimal_mark_as_training_did(tmp_path):
+    three_groups().to_csv(tmp_path / "train.csv", index=False, decimal=",", float_format="%.3f")
+    train_segments(tmp_path / "train.csv", decimal_mark="comma")
+    three_groups().to_csv(tmp_path / "plain.csv", index=False)
+    for name in ("train.csv", "plain.csv"):
+        score(tmp_path / name, tmp_path / "s.parquet")
+        assert pd.read_parquet(tmp_path / "s.parquet")["dwell"].tolist() == three_groups()["dwell"].tolist()
+
+
 def test_a_synthetic_champion_scores_a_users_table_only_by_version(tmp_path):
     train_segments(None)
     recipe_of(SEGMENTS).sample(Shop(seed=1))["products"].to_csv(tmp_path / "mine.csv", index=False)

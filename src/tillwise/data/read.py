@@ -49,12 +49,14 @@ def read_table(
     *,
     remembered: Mapping[str, str] | None = None,
     pass_through: bool = False,
+    usual: Mapping[str, str] | None = None,
 ) -> Reading:
     """Read `source` as `table`, or raise one `InputError` with a line for each problem.
 
     `columns` maps our names to the user's headers, which must exist. `remembered` is an earlier
     `Reading.columns`, and applies only where its header exists. `pass_through` keeps the undeclared columns
-    as they were written, to be handed back with the results.
+    as they were written, to be handed back with the results. `usual` may hold a `decimal_mark` and a
+    `date_order`, which settle only what the cells leave open.
     """
     columns, remembered, options = columns or {}, remembered or {}, options or _DEFAULTS
     expected = [*(column.name for column in table.columns), *columns.values(), *remembered.values()]
@@ -62,7 +64,7 @@ def read_table(
     if not len(raw):
         found = "a header but no rows" if any(raw.headers) else "nothing in it"
         raise InputError(f"{redact(source)} has {found}. Export the table {table.name} again.")
-    return read_raw(raw, redact(source), table, columns, remembered, options, pass_through)
+    return read_raw(raw, redact(source), table, columns, remembered, options, pass_through, usual)
 
 
 def read_frame(
@@ -90,6 +92,7 @@ def read_raw(
     remembered: Mapping[str, str],
     options: ReadOptions,
     pass_through: bool,
+    usual: Mapping[str, str] | None = None,
 ) -> Reading:
     """Type and check cells that have been fetched."""
     table = replace(table, attributes=table.attributes or pass_through)
@@ -101,7 +104,9 @@ def read_raw(
         for name, position in positions.items()
         if as_text and as_text & {header_key(name), header_key(raw.headers[position])}
     } | {column.name: column for column in table.columns}
-    style = _style(raw, [(raw.columns[p], declared.get(name)) for name, p in positions.items()], options)
+    style = _style(
+        raw, [(raw.columns[p], declared.get(name)) for name, p in positions.items()], options, usual or {}
+    )
 
     def parse(name: str) -> tuple[Kind, Parsed | None]:
         cells = raw.columns[positions[name]]
@@ -161,7 +166,9 @@ def _parse_declared(cells: Cells, column: Column, table: Table, style: Style) ->
             return parse_dates(cells, style)
 
 
-def _style(raw: Raw, columns: list[tuple[Cells, Column | None]], options: ReadOptions) -> Style:
+def _style(
+    raw: Raw, columns: list[tuple[Cells, Column | None]], options: ReadOptions, usual: Mapping[str, str]
+) -> Style:
     def spelled(*kinds: Kind | None) -> list[Cells]:
         return [
             typed_text(cells)
@@ -170,11 +177,13 @@ def _style(raw: Raw, columns: list[tuple[Cells, Column | None]], options: ReadOp
         ]
 
     def decimal_mark() -> str | None:
-        return shown_decimal_mark([text[:_STYLE_ROWS] for text in spelled("number", None)])
+        shown = shown_decimal_mark([text[:_STYLE_ROWS] for text in spelled("number", None)])
+        return shown or usual.get("decimal_mark")
 
     def date_orders() -> set[str]:
         attributes = [text[:_STYLE_ROWS] for text in spelled(None)]
-        return set(ORDERS).intersection(*map(possible_orders, [*spelled("date"), *attributes]))
+        shown = set(ORDERS).intersection(*map(possible_orders, [*spelled("date"), *attributes]))
+        return shown & {usual.get("date_order")} or shown
 
     mark, order = (None if value == "auto" else value for value in (options.decimal_mark, options.date_order))
     return Style(raw.separator, mark, order, decimal_mark, date_orders)

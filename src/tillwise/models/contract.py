@@ -29,6 +29,10 @@ class Predictor(ABC):
         for each input row, in order.
         """
 
+    def needed_columns(self, table: str) -> list[str]:
+        """The attributes of `table` that it learned from. Scoring refuses a table that lacks one."""
+        return []
+
     def survey(self, task: str, rows: pd.DataFrame) -> pd.DataFrame | None:
         """A small summary of one chunk, for a model that needs to know something of the whole input.
 

@@ -30,6 +30,7 @@ class Manifest(BaseModel):
     synthetic: bool
     device: str
     settings: dict[str, Any]
+    usual: dict[str, str] = {}  # the decimal_mark and date_order that training was given
     columns: dict[str, dict[str, str]]  # table -> our name -> the header in training
     attributes: dict[str, dict[str, Kind]]  # table -> further column -> its type in training
 
@@ -63,9 +64,12 @@ class StoredModel:
         table = next(table for table in task.tables if table.name == name)
         declared = {column.name for column in table.columns}
         trained = self.manifest.attributes.get(name, {}) if table.attributes else {}
+        needed = self.predictor.needed_columns(name)
         # Attributes keep their types, whatever a few rows might suggest.
         pinned = [
-            Column(n, kind, optional=True, blanks=True) for n, kind in trained.items() if n not in declared
+            Column(n, kind, optional=n not in needed, blanks=True)
+            for n, kind in trained.items()
+            if n not in declared
         ]
         return {
             "table": replace(table, columns=(*table.columns, *pinned)),

@@ -11,7 +11,7 @@ from tillwise.orchestration import form
 from tillwise.orchestration.step import (
     LinkedStep,
     RunLink,
-    close_on_failure,
+    close_run,
     log,
     new_dag,
     owner,
@@ -46,7 +46,7 @@ def scoring_dag(model: str, config: Config) -> DAG:
         score >> TriggerDagRunOperator(
             task_id="retrain", trigger_dag_id=f"{model}_train", pre_execute=_only_on_drift
         )
-        score >> close_on_failure()
+        score >> close_run()
     return dag
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, TriggerRule
+from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time.xcom import XCom
 
@@ -91,8 +91,9 @@ def owner(context: Context) -> str:
     return "dag-" + digest(context["dag"].dag_id, context["run_id"])
 
 
-def close_on_failure() -> Step:
-    return Step(task_id="close_on_failure", work=_close_runs, trigger_rule=TriggerRule.ONE_FAILED)
+def close_run() -> BaseOperator:
+    """Closes any MLflow run left open. As a teardown, it runs even when someone marks the DAG run failed."""
+    return Step(task_id="close_run", work=_close_runs).as_teardown()
 
 
 def _close_runs(context: Context) -> None:

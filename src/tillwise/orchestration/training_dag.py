@@ -12,7 +12,7 @@ from tillwise.orchestration.approval import Approval
 from tillwise.orchestration.step import (
     LinkedStep,
     Step,
-    close_on_failure,
+    close_run,
     job_of,
     log,
     new_dag,
@@ -68,7 +68,7 @@ def training_dag(model: str, config: Config) -> DAG:
         steps.append(LinkedStep(task_id="register", work=_register, **linked, **heavy))
         train >> evaluate
         chain(*steps, Approval(task_id="approve", **linked))
-        steps[-1] >> close_on_failure()  # a failure further up reaches it as upstream_failed
+        steps[-1] >> close_run()
     return dag
 
 

@@ -8,9 +8,10 @@ from tillwise.pipeline.runs import close_abandoned
 from tillwise.pipeline.store import Store
 from tillwise.tracking.runs import find_runs
 
-SHELVES = ("tables", "features", "jobs", "drafts")
+SHELVES = ("tables", "features", "jobs")
 # Scores wait for their outcomes, which can take a season to arrive.
 SCORES_KEPT_DAYS = 90
+DRAFTS_KEPT_DAYS = 7  # a younger one may belong to a step that is still at work
 
 
 def clean(days: float) -> tuple[int, int]:
@@ -19,9 +20,10 @@ def clean(days: float) -> tuple[int, int]:
     close_abandoned()
     running = find_runs(None, {"role": "model"}, running=True)
     needed = {name for run in running for name in _needed_by(run.id, store)}
-    ages = dict.fromkeys(SHELVES, days) | {"scores": max(days, SCORES_KEPT_DAYS)}
-    if running:
-        del ages["drafts"]
+    ages = dict.fromkeys(SHELVES, days) | {
+        "scores": max(days, SCORES_KEPT_DAYS),
+        "drafts": max(days, DRAFTS_KEPT_DAYS),
+    }
     old = [
         name
         for shelf, age in ages.items()

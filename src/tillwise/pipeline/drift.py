@@ -92,9 +92,6 @@ def compare(trained: Parts, tables: Tables, options: WatchOptions, outcome: str 
                 rows = len(frame) if measure == "missing" else frame[column].count()
                 alarm = bool(rows >= LEAST_ROWS and value - usual > limit)
                 found.append(Drift(name, column, measure, value, usual, alarm))
-        for column, summary in trained.facts["columns"].get(name, {}).items():
-            if column not in frame and column != outcome and summary["kind"] != "date":
-                found.append(Drift(name, column, "missing", 1.0, summary["missing"], alarm=False))
     return found
 
 

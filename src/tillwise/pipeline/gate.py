@@ -23,6 +23,12 @@ from tillwise.tracking.registry import Registry, Version
 def judge(job: Job, record: Record, model: Path, champion: Version | None, progress: Progress) -> Record:
     """The record with its verdict, and with the champion's settings as one more baseline."""
     checks = [*_stored_checks(record, model), *(_beats_trivial(record, o) for o in job.spec.objectives)]
+    if job.data_settings.resumes and champion and champion.number != job.champion:
+        reason = (
+            f"It carries on from version {job.champion}, but version {champion.number} has since become "
+            "champion, and what that one learned would be lost. Run it again."
+        )
+        checks.append(Check(name="resumed", passed=False, reason=reason))
     baselines = record.baselines
     if champion and champion.synthetic == job.synthetic:
         progress("Fitting the champion's settings", 0, 1)

@@ -52,7 +52,8 @@ class Job(BaseModel):
     def load(cls, uri: str) -> Self:
         root, _, run_id = uri.rpartition("/jobs/")
         with Store(root).open(f"jobs/{run_id}/job") as folder:
-            return cls.model_validate_json((folder / "job.json").read_bytes())
+            job = cls.model_validate_json((folder / "job.json").read_bytes())
+        return job.model_copy(update={"store_uri": root})  # the workspace may have moved
 
     def save(self) -> None:
         text = self.model_dump_json()

@@ -89,6 +89,13 @@ def rollback(model: str, why: str = "") -> str:
     raise InputError(f"{model} has no earlier champion to go back to. `tillwise status` lists its versions.")
 
 
+def note_moves(registry: Registry) -> None:
+    """Record a move of the alias made in MLflow itself, so that a rollback can come back to it."""
+    if len(history(registry)) > len(registry.events()):
+        with exclusive(registry.model):
+            registry.write_events(history(registry))
+
+
 def history(registry: Registry) -> list[Event]:
     """The recorded events, and a last one if the alias has since been moved in MLflow itself."""
     events, champion = registry.events(), registry.champion_number()

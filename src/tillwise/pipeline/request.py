@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from tillwise.data.schema import Table
-from tillwise.data.sources import absolute, redact
+from tillwise.data.sources import absolute
 from tillwise.errors import InputError, suggest
 from tillwise.models.kinds import spec_of
 from tillwise.models.spec import Spec
@@ -125,7 +125,8 @@ def _pairs(items: Iterable[str], form: str) -> dict[str, str]:
     for item in items:
         key, _, value = (part.strip() for part in item.partition("="))
         if not key or not value or "://" in key:
-            raise InputError(f"Write '{redact(item)}' as {form}.")
+            start, url, _ = item.partition("://")  # the rest may hold a password
+            raise InputError(f"Write '{start}{url and '://…'}' as {form}.")
         if key in pairs:
             raise InputError(f"'{key}' is given twice. Give it once.")
         pairs[key] = value

@@ -10,6 +10,7 @@ from filelock import Timeout
 from tillwise.errors import InputError
 from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
+from tillwise.pipeline.lifecycle import note_moves
 from tillwise.pipeline.locks import exclusive, local_lock
 from tillwise.tracking.registry import Registry
 from tillwise.tracking.runs import Run, find_runs
@@ -20,6 +21,7 @@ LOCAL = "process-"
 def start(job: Job, owner: str, key: str | None = None) -> Job:
     """`owner` is a DAG run, which takes up its own attempts, or a process, which takes up a dead one's."""
     key = key or job.key
+    note_moves(Registry(job.model))
     with exclusive(job.model):
         champion = Registry(job.model).champion()
         if owner.startswith(LOCAL):
@@ -29,7 +31,14 @@ def start(job: Job, owner: str, key: str | None = None) -> Job:
             earlier = [
                 r for r in find_runs(job.model, {"key": key, "owner": owner}) if r.status != "FINISHED"
             ]
-        run = earlier[0] if earlier else Run.create(job.model, _tags(job) | {"key": key, "owner": owner})
+        if job.data_settings.resumes and champion:  # work that began from an older champion is of no use
+            earlier = [
+                r
+                for r in earlier
+                if r.id == champion.run_id or r.tags.get("champion") == str(champion.number)
+            ]
+        tags = _tags(job) | {"key": key, "owner": owner, "champion": champion.number if champion else None}
+        run = earlier[0] if earlier else Run.create(job.model, tags)
         run.reopen({"owner": owner})
     job = job.model_copy(update={"run_id": run.id})
     if champion and champion.synthetic == job.synthetic:

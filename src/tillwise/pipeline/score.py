@@ -21,6 +21,7 @@ from tillwise.models.scoring import score
 from tillwise.models.spec import Task
 from tillwise.models.stored import StoredModel, choose_task
 from tillwise.pipeline.extract import each_table
+from tillwise.pipeline.lifecycle import note_moves
 from tillwise.pipeline.options import WatchOptions, pick
 from tillwise.pipeline.request import ScoreRequest
 from tillwise.pipeline.store import Store
@@ -53,6 +54,7 @@ class Scored:
 
 def resolve_version(request: ScoreRequest) -> Version:
     registry = Registry(request.model)
+    note_moves(registry)
     if request.version is not None:
         return registry.version(request.version)
     if (champion := registry.champion()) is None:
@@ -126,6 +128,7 @@ def read_inputs(
             given.inputs[table.name],
             columns=given.columns.get(table.name),
             options=options,
+            usual=model.manifest.usual,
             **model.reading(task, table.name),
         ),
     )

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from tillwise.pipeline.lifecycle import history
+from tillwise.pipeline.lifecycle import note_moves
 from tillwise.pipeline.runs import close_abandoned
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Registry, Version
 
@@ -15,13 +15,14 @@ def status(models: list[str]) -> dict[str, dict[str, Any]]:
 
 
 def _model_status(registry: Registry) -> dict[str, Any]:
+    note_moves(registry)
     aliases, versions = registry.aliases(), registry.versions()
     return {
         "champion": aliases.get(CHAMPION),
         "challenger": aliases.get(CHALLENGER),
         "versions": [version.number for version in versions],
         "details": {str(version.number): _details(version) for version in versions},
-        "history": [asdict(event) for event in history(registry)],
+        "history": [asdict(event) for event in registry.events()],
     }
 
 

@@ -81,6 +81,7 @@ class Store:
     def last_used(self, name: str) -> float:
         """When anything beneath `name` was last written, in seconds since the epoch."""
         paths = self._files.find(f"{self._root}/{name}")
+        paths += [f"{self._root}/{name}"] * self._local  # a new draft may have no file yet
         return max((self._files.modified(path).timestamp() for path in paths), default=0.0)
 
     def remove(self, name: str) -> int:

@@ -93,6 +93,7 @@ def _store_model(
         synthetic=job.synthetic,
         device=final.device,
         settings=settings.model_dump(mode="json"),
+        usual={k: job.given[k] for k in ("decimal_mark", "date_order") if job.given.get(k, "auto") != "auto"},
         columns={name: table.headers for name, table in job.tables.items()},
         attributes={
             name: {column: kind for column, kind in table.kinds.items() if column not in declared[name]}

@@ -9,10 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import pandas as pd
 
 from tillwise import workspace
+from tillwise.data.parts import Parts
 from tillwise.errors import InputError
 from tillwise.models.contract import Features
+from tillwise.models.examples import load_example
 from tillwise.models.stored import StoredModel
 from tillwise.pipeline.bundle import RECORD, Record
 from tillwise.pipeline.config import load_config
@@ -20,6 +25,7 @@ from tillwise.pipeline.evaluate import evaluate
 from tillwise.pipeline.extract import extract
 from tillwise.pipeline.features import build_features, job_features, load_features
 from tillwise.pipeline.job import Job
+from tillwise.pipeline.options import RunOptions
 from tillwise.pipeline.request import TrainRequest
 from tillwise.pipeline.store import SEAL, Store
 from tillwise.pipeline.train import study, train
@@ -59,11 +65,13 @@ def check(request: TrainRequest, progress: Progress) -> tuple[Job, Features]:
 
 
 def fit(request: TrainRequest, out: Path, progress: Progress) -> Record:
-    if out.exists() and not (out / RECORD).exists() and any(out.iterdir()):
+    if out.exists() and not (out / RECORD).exists() and set(out.iterdir()) - set(out.glob(".part-*")):
         raise InputError(
             f"{out} holds other files. Give --out a new folder, or an earlier bundle to replace."
         )
     out.mkdir(parents=True, exist_ok=True)
+    for abandoned in out.glob(".part-*"):
+        shutil.rmtree(abandoned)
     with _scratch_store() as store, tempfile.TemporaryDirectory(dir=out, prefix=".part-") as scratch:
         job = prepare(request, store, progress)
         _train_and_evaluate(job, progress)
@@ -82,18 +90,27 @@ def fit(request: TrainRequest, out: Path, progress: Progress) -> Record:
 
 def register_bundle(bundle: Path, progress: Progress) -> "Registered":
     record, store = Record.load(bundle), Store(workspace.store_uri())
-    if load_config(record.job.model).kind != record.job.kind:
+    config = load_config(record.job.model)
+    if config.kind != record.job.kind:
         raise InputError(f"{bundle} holds a {record.job.kind}, but {record.job.model} is another kind here.")
     try:
         StoredModel.load(bundle / "model")
         load_features(bundle / "features")
-    except OSError as error:
+        Parts.load(bundle / "model" / "profile")
+        pd.read_parquet(bundle / "predictions.parquet")
+        for task in record.job.spec.tasks:
+            load_example(bundle / "model", task)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
         raise InputError(f"{bundle} is incomplete ({error}). Copy the whole folder again.") from None
     from tillwise.pipeline.register import register
     from tillwise.pipeline.runs import start, this_process
 
     with this_process() as owner:
-        job = record.job.model_copy(update={"store_uri": store.uri})
+        # What serves here is for this machine's config.yaml to say.
+        rules = {key: value for key, value in config.settings.items() if key in RunOptions.model_fields}
+        job = record.job.model_copy(update={"store_uri": store.uri, "given": record.job.given | rules})
         job = start(job, owner, key=digest((bundle / RECORD).read_text(encoding="utf-8")))
         store.make(
             job.features_entry, lambda to: shutil.copytree(bundle / "features", to, dirs_exist_ok=True)

@@ -119,13 +119,11 @@ def test_bad_input_is_explained(listings, train, change, settings, message):
         train(change(listings), **settings)
 
 
-def test_scoring_takes_unknown_and_absent_values_but_not_the_wrong_table(listings, train):
+def test_scoring_takes_unknown_and_absent_values(listings, train):
     predictor = train(listings)[1].final
     odd = pd.DataFrame({"category": ["hats", None], "credit": ["其他", "9心"], "price": [np.nan, 1e12]})
     answer = predictor.predict("sales", {"listings": odd})
     assert answer.eval("0 <= lower < prediction < upper < 1e4").all()
-    with pytest.raises(InputError, match="none of the columns"):
-        predictor.predict("sales", {"listings": listings[["listing_id"]]})
 
 
 def test_live_accuracy_finds_sales_that_arrive_later(listings, train):

@@ -9,7 +9,6 @@ from tillwise.data.parts import Parts
 from tillwise.data.read import read_table
 from tillwise.data.sample.product_metrics import planted_roles
 from tillwise.data.sample.shop import Shop
-from tillwise.errors import InputError
 from tillwise.models.contract import Context
 from tillwise.models.product_segments import assess
 from tillwise.models.product_segments.predictor import Segments
@@ -122,12 +121,10 @@ def test_left_out_products_stay_in_the_output_with_their_reason(train, products,
     pd.testing.assert_frame_equal(scored, predictions[scored.columns])
 
 
-def test_scoring_counts_absent_metrics_and_refuses_a_table_with_none(train, products):
+def test_scoring_counts_absent_metrics(train, products):
     run = train(products)
     assert run.score(products.drop(columns="visitors"))["imputed_metrics"].min() == 1
     assert run.score(products.head(0)).empty
-    with pytest.raises(InputError, match="Add the columns conversion_rate, visitors"):
-        run.score(products[["product_id"]])
 
 
 @pytest.mark.parametrize("values", [[1.0, 2], [1.0, 1, 1, 2, 2]])

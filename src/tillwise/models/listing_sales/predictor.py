@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.parts import Parts
-from tillwise.errors import InputError
 from tillwise.models.contract import Metrics, Predictor, Tables
 from tillwise.models.listing_sales.encoder import Attribute, Encoder
 from tillwise.models.listing_sales.kernels import Kernel
@@ -30,12 +29,11 @@ class ListingPredictor(Predictor):
         learner.learn(learner.encoder.encode(rows), rows["sales"].to_numpy())
         return ListingPredictor(learner, self.ledger.including(rows))
 
+    def needed_columns(self, table: str) -> list[str]:
+        return self.learner.encoder.sources
+
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
-        rows, encoder = tables["listings"], self.learner.encoder
-        if len(rows) and rows.columns.intersection(encoder.sources).empty:
-            names = ", ".join(attribute.name for attribute in encoder.attributes)
-            raise InputError(f"listings has none of the columns that the model learned from. Add: {names}.")
-        return self.learner.predict(encoder.encode(rows))
+        return self.learner.predict(self.learner.encoder.encode(tables["listings"]))
 
     def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
         """Sales that came with the scored rows, or later under the same listing_id and observed_at."""

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.parts import Parts
-from tillwise.errors import InputError
 from tillwise.models.contract import Predictor, Tables
 from tillwise.models.product_segments.numbering import inherit
 from tillwise.models.product_segments.partition import nearest
@@ -29,13 +28,11 @@ class Segments(Predictor):
         """The position in `centres` of each product's nearest centre."""
         return nearest(self.space.points(values_of(products, self.space.metrics)), self.centres)
 
+    def needed_columns(self, table: str) -> list[str]:
+        return list(self.space.metrics)
+
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
         products = tables["products"]
-        if len(products) and products.columns.intersection(self.space.metrics).empty:
-            raise InputError(
-                "products has none of the metrics that this version was trained on. "
-                f"Add the columns {', '.join(self.space.metrics)}."
-            )
         reasons = self.screen.reasons(products)
         labels = np.where(reasons.isna(), self.labels(products), -1)
         answer = {
