@@ -77,7 +77,7 @@ def against_loop(history: History, customers: pd.DataFrame, workload: str) -> Ra
             previous, products = products, alpha * (backward @ similar) + (1 - alpha) * i0
             change = np.abs(products - previous).max()
         scores = products * rerank.scale
-        return np.sort(scores[np.argpartition(-scores, SETTINGS.list_length)[: SETTINGS.list_length]])[::-1]
+        return np.sort(scores[np.argpartition(-scores, SETTINGS.top_n)[: SETTINGS.top_n]])[::-1]
 
     looped, theirs = timed(lambda: np.concatenate([iterate(*prior) for prior in priors]))
     np.testing.assert_allclose(lists.loc[lists["customer_id"].isin(sample), "score"], theirs, atol=1e-6)
@@ -100,7 +100,7 @@ def against_als(history: History, customers: pd.DataFrame, workload: str):
     ):
         with tempfile.TemporaryDirectory() as folder:
             sparse.save_npz(path := Path(folder, "counts.npz"), counts)
-            als = run_peer("return_als.py", path, SETTINGS.list_length)
+            als = run_peer("return_als.py", path, SETTINGS.top_n)
         assert als["lists"] == lists["customer_id"].nunique()
         yield Race(
             case, "implicit ALS, fit and recommend", seconds, als["seconds"], f"{workload}; ALS fits {what}"
@@ -151,7 +151,7 @@ def large_shop() -> list[Measure]:
     )
     data = Dataset.of(prepared({"orders": orders, "customers": everyone}))
     seconds, lists = timed(lambda: lister(history_of(data)).lists(data.customers), 1)
-    assert len(lists) == customers * SETTINGS.list_length
+    assert len(lists) == customers * SETTINGS.top_n
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     workload = f"lists for {customers:,} customers × {products:,} products, from {count:,} lines"
     return [

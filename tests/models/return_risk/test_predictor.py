@@ -27,7 +27,7 @@ def test_lists_are_ordered_and_flag_strangers(shop_model):
 
 
 def test_a_list_is_no_longer_than_the_catalogue(shop_model, shop_tables):
-    settings = shop_model.settings.model_copy(update={"list_length": 1000})
+    settings = shop_model.settings.model_copy(update={"top_n": 1000})
     lists = ReturnRisk(settings, shop_model.history, shop_model.classifier).lists(basket(["x"]))
     assert sorted(lists["product_id"]) == sorted(shop_tables["products"]["product_id"])
 

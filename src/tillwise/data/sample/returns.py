@@ -47,7 +47,7 @@ def planted_orders(shop: Shop, return_rate: float) -> pd.DataFrame:
         rng.random(len(order)) < 0.5, favourite, rng.choice(len(products), len(order), p=demand)
     )
     sizes = 1 + (rng.random(len(order)) < 0.06)
-    order, product, two_sizes = (np.repeat(values, sizes) for values in (order, product, sizes > 1))
+    order, product, two_sizes = order.repeat(sizes), product.repeat(sizes), sizes.repeat(sizes) > 1
     customer, count = buyer[order], len(order)
 
     credit = np.log(customers["credit_score"].to_numpy())

@@ -49,7 +49,7 @@ class ReturnRisk(Predictor):
             if of_customers
             else (self.rerank.lists, "product_id", self.history.products)
         )
-        ranking = rank(targets, self.settings.list_length)
+        ranking = rank(targets, self.settings.top_n)
         row, place = np.nonzero(ranking.found >= 0)
         return pd.DataFrame(
             {

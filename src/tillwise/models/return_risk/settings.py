@@ -26,7 +26,7 @@ class ReturnSettings(DataSettings):
     variant: Literal["exposure", "paper"] = setting(
         "exposure", "Restart the walk at the customer's own purchases and returns, or as the paper does."
     )
-    list_length: int = setting(15, "The most products, or similar customers, in a list.", ge=1, le=1000)
+    top_n: int = setting(15, "The most products, or similar customers, in a list.", ge=1, le=1000)
     alpha: Annotated[float, Search(0.1, 0.9)] = setting(
         0.5, "How much a product's score comes from the walk rather than its prior.", ge=0, le=1
     )

@@ -17,6 +17,12 @@ from tillwise.models.return_risk.settings import ReturnSettings
 CUSTOMERS, PRODUCTS = 45, 70
 
 
+@pytest.fixture(params=[PRODUCTS, -1], ids=["factorised", "iterative"])
+def either_solver(request, monkeypatch):
+    for limit in ("ALWAYS_FACTORISE", "MOST_TO_FACTORISE"):
+        monkeypatch.setattr(f"{Walk.__module__}.{limit}", request.param)
+
+
 def random_history(seed, customer_attributes, product_attributes):
     """Some customers and many products have no returns, and attribute values repeat."""
     rng, count = np.random.default_rng(seed), 400
@@ -77,7 +83,6 @@ def everyone(rerank):
     return rerank.targets(rerank.history.customers.ids.to_series(name="customer_id"))
 
 
-@pytest.mark.parametrize("factorised", [True, False])
 @pytest.mark.parametrize(
     ("seed", "attributes", "alpha", "beta"),
     [
@@ -88,10 +93,9 @@ def everyone(rerank):
         (4, (1, 4), 0, 0),
     ],
 )
-def test_the_paper_variant_matches_a_plain_loop(seed, attributes, alpha, beta, factorised):
+def test_the_paper_variant_matches_a_plain_loop(seed, attributes, alpha, beta, either_solver):
     history = random_history(seed, *attributes)
     rerank = ReRank(history, ReturnSettings(variant="paper", alpha=alpha, beta=beta))
-    rerank.walk.factorised = factorised
     products = in_full(rerank.lists(everyone(rerank), PRODUCTS), PRODUCTS)
     customers = in_full(rerank.similar_customers(everyone(rerank), CUSTOMERS), CUSTOMERS)
     for j in history.customers["returned"].nonzero()[0][::3]:
@@ -125,12 +129,10 @@ def test_scores_match_networkx_birank(variant):
         np.testing.assert_allclose(ours[j], [theirs[p] for p in products], rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize("factorised", [True, False])
-def test_every_way_of_solving_gives_the_same_lists(factorised, monkeypatch):
+def test_every_way_of_solving_gives_the_same_lists(either_solver, monkeypatch):
     monkeypatch.setattr(ranking, "_LEAST_COLUMNS_FOR_THREAD", 10)
     monkeypatch.setattr(ranking.numba.config, "NUMBA_NUM_THREADS", 3)
     rerank = ReRank(random_history(6, 2, 1), ReturnSettings())
-    rerank.walk.factorised = factorised
     targets = everyone(rerank)
     together = rerank.lists(targets, PRODUCTS)
     for j in range(0, CUSTOMERS, 4):
@@ -168,10 +170,9 @@ def test_the_paper_split_leaves_known_returns_out():
 
 
 @pytest.mark.parametrize("damping", [0, 0.05, 0.4, 0.9, 0.9999])
-def test_the_iterative_solve_reaches_its_tolerance(damping):
+def test_the_solve_reaches_its_tolerance(damping, either_solver):
     rng = np.random.default_rng(0)
     walk = Walk(sparse.csr_array(rng.poisson(0.1, (60, 40)).astype(float)), damping)
-    walk.factorised = False
     exact = np.linalg.inv(np.eye(40) - damping * (walk.graph.T @ walk.graph).toarray())
     assert np.linalg.norm(walk.columns(np.arange(40)) - exact, 2) < TOLERANCE * np.linalg.norm(exact, 2)
 

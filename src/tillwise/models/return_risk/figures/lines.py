@@ -80,7 +80,7 @@ def _reasons(scored: pd.DataFrame) -> Grid:
 
 
 def _delay(delay: Delay) -> Figure:
-    days = np.linspace(0, delay.days[min(np.searchsorted(delay.share, 0.99), len(delay.days) - 1)], 200)
+    days = np.linspace(0, delay.days[np.searchsorted(delay.share[1:], 0.99)], 200)
 
     def draw(axes: Axes) -> None:
         axes.plot(days, delay.share_due(days))

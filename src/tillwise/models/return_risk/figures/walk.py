@@ -65,6 +65,7 @@ def walk_section(exam: Exam, settings: ReturnSettings, context: Context) -> Sect
 
 def _ablation(exam: Exam, settings: ReturnSettings) -> Figure:
     customers, products = list(exam.history.customers.attributes), list(exam.history.products.attributes)
+    alone: dict[str, tuple[list[str], list[str]]]
     alone = {f"customer's {name}": ([name], []) for name in customers[: MOST_ABLATED // 2]}
     alone |= {f"product's {name}": ([], [name]) for name in products[: MOST_ABLATED - len(alone)]}
     cases = {"none": ([], []), **alone, "all": (customers, products)}

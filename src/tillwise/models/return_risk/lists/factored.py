@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -35,7 +37,7 @@ class Basis:
     def stacked(cls, bases: list[Self], heights: list[int]) -> Self:
         def backward(values: np.ndarray) -> np.ndarray:
             parts = np.split(values, np.cumsum(heights)[:-1])
-            return sum(basis.backward(part) for basis, part in zip(bases, parts, strict=True))
+            return reduce(add, (basis.backward(part) for basis, part in zip(bases, parts, strict=True)))
 
         return cls(lambda x: np.concatenate([basis.forward(x) for basis in bases]), backward)
 
@@ -66,4 +68,6 @@ class Factored:
 
     def transposed(self, rows: slice = slice(None)) -> np.ndarray:
         """Some rows in full, as columns."""
-        return sum(basis.backward(weights[rows].toarray(order="F").T) for weights, basis in self.terms)
+        return reduce(
+            add, (basis.backward(weights[rows].toarray(order="F").T) for weights, basis in self.terms)
+        )

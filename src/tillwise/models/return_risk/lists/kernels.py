@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 from scipy import sparse
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 LANES = 32
+intrinsic: Any = extending.intrinsic  # whose stubs count the typing context among a call's arguments
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -109,17 +110,22 @@ def above(_: Any, lanes: Any, floor: Any) -> Any:
 
 @njit(cache=True, nogil=True)
 def chebyshev_step(
-    graph: Csr, radius: float, weight: float, start: np.ndarray, current: np.ndarray, previous: np.ndarray
+    graph: Csr,
+    diagonal: np.ndarray,
+    radius: float,
+    weight: float,
+    start: np.ndarray,
+    current: np.ndarray,
+    previous: np.ndarray,
 ) -> None:
     """Overwrites `previous` with weight (radius (2 SᵀS − I) current + start) + (1 − weight) previous.
 
-    The arrays are LANES wide.
+    SᵀS is graphᵀ graph + diagonal, and the arrays are LANES wide.
     """
     indptr, products, data = graph
     for product in range(len(start)):
-        step = add_times(
-            zeros(), weight, add_times(load(start, product, 0), -radius, load(current, product, 0))
-        )
+        step = add_times(zeros(), weight, load(start, product, 0))
+        step = add_times(step, weight * radius * (2 * diagonal[product] - 1), load(current, product, 0))
         store(previous, product, 0, add_times(step, 1 - weight, load(previous, product, 0)))
     # A customer at a time, so that S current is never held.
     for customer in range(len(indptr) - 1):

@@ -61,7 +61,9 @@ class Ranking:
                 ranking._merge(in_order, table(columns[block]), columns[block.start], not_listed)
             return ranking
 
-        threads = min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD)
+        # numba.get_num_threads() would start its thread pool, after which a fork can hang.
+        allowed = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        threads = min(allowed, _MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD)
         with ThreadPoolExecutor(threads) as pool:
             runs = list(pool.map(rank, np.array_split(np.arange(count), threads)))
         scores, found = np.hstack([run.scores for run in runs]), np.hstack([run.found for run in runs])

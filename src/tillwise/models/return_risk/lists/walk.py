@@ -1,7 +1,5 @@
 """The walk's fixed point, i = (I − αβ SᵀS)⁻¹ r, for any number of restart vectors r."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import linalg, sparse
 
@@ -28,6 +26,12 @@ def scaled(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray | Non
     return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
+def _invert(graph: sparse.csr_array, damping: float) -> np.ndarray:
+    system = (-damping * (graph.T @ graph)).toarray()
+    system[np.diag_indices_from(system)] += 1
+    return np.ascontiguousarray(linalg.inv(system, overwrite_a=True, check_finite=False, assume_a="pos").T)
+
+
 class Walk:
     def __init__(self, returns: sparse.csr_array, damping: float, tolerance: float = TOLERANCE) -> None:
         """`returns` is W, customers by products, and `damping` is αβ."""
@@ -35,43 +39,37 @@ class Walk:
         self.graph = scaled(returns, inverse(returns.sum(axis=1)) ** 0.5, inverse(returns.sum(axis=0)) ** 0.5)
         # The walk never reaches a product without returns, whose score is just its restart.
         self._reached = np.unique(returns.indices)
-        # Customers go in order of degree, which lets the processor predict the length of each one's loop.
-        degree = np.diff(returns.indptr)
-        self._core = self.graph[np.argsort(degree, kind="stable")[(degree == 0).sum() :]][:, self._reached]
-        self._edges = csr(self._core)
+        core, degree = self.graph[:, self._reached], np.diff(returns.indptr)
         root = np.sqrt(1 - damping)
         contraction = max((1 - root) / (1 + root), tolerance)
         self._steps = int(np.ceil(np.log(tolerance / 2) / np.log(contraction)))
-        size = len(self._reached)
+
         # For each product, inverting takes size² operations and iterating takes 4 for each step and edge.
-        cheaper = size**2 < _DENSE_ADVANTAGE * 4 * self._steps * self._core.nnz
-        self.factorised = size <= (MOST_TO_FACTORISE if cheaper else ALWAYS_FACTORISE)
+        size = len(self._reached)
+        cheaper = size**2 < _DENSE_ADVANTAGE * 4 * self._steps * core.nnz
+        factorise = size <= (MOST_TO_FACTORISE if cheaper else ALWAYS_FACTORISE)
+        self._inverse = _invert(core, damping) if factorise else None
+        # A customer with one returned product adds only to the diagonal. The others go in order of degree,
+        # which lets the processor predict the length of each one's loop.
+        self._diagonal = core[degree == 1].power(2).sum(axis=0)
+        self._edges = csr(core[np.argsort(degree, kind="stable")[(degree <= 1).sum() :]])
 
     def solve(self, restarts: np.ndarray) -> np.ndarray:
         """A column of scores for each column of `restarts`."""
         scores, reached = restarts.copy(), restarts[self._reached]
-        scores[self._reached] = self._inverse @ reached if self.factorised else self._iterate(reached)
+        scores[self._reached] = self._iterate(reached) if self._inverse is None else self._inverse @ reached
         return scores
 
     def columns(self, products: np.ndarray) -> np.ndarray:
         """Those columns of the inverse, which is symmetric."""
         columns = np.zeros((self.graph.shape[1], len(products)))
         columns[products, np.arange(len(products))] = 1
-        if not self.factorised:
+        if self._inverse is None:
             return self.solve(columns)
         reached = np.flatnonzero(np.isin(products, self._reached))
-        columns[np.ix_(self._reached, reached)] = self._inverse[
-            self._reached.searchsorted(products[reached])
-        ].T
+        rows = self._inverse[self._reached.searchsorted(products[reached])]
+        columns[np.ix_(self._reached, reached)] = rows.T
         return columns
-
-    @cached_property
-    def _inverse(self) -> np.ndarray:
-        system = (-self.damping * (self._core.T @ self._core)).toarray()
-        system[np.diag_indices_from(system)] += 1
-        return np.ascontiguousarray(
-            linalg.inv(system, overwrite_a=True, check_finite=False, assume_a="pos").T
-        )
 
     def _iterate(self, restarts: np.ndarray) -> np.ndarray:
         """Chebyshev iteration. The spectrum lies in [1 − αβ, 1], so the steps needed are known in advance
@@ -83,7 +81,7 @@ class Walk:
             previous, current, weight = padded(np.zeros_like(start)), padded(start), 2.0
             for _ in range(self._steps - 1):
                 weight = 1 / (1 - radius**2 * weight / 4)
-                chebyshev_step(self._edges, radius, weight, start, current, previous)
+                chebyshev_step(self._edges, self._diagonal, radius, weight, start, current, previous)
                 previous, current = current, previous
             scores[:, block] = current[:, : block.stop - block.start]
         return scores
