@@ -64,7 +64,7 @@ def reach_boosting(tables: Tables, first_call: float) -> tuple[Race, Fitting, Ne
         trainer = Trainer(new_network(windows, SETTINGS), windows, pace, SETTINGS)
         seconds, actual = time.perf_counter() - start, actuals(fitting.data.panel, tested, 1)[..., 0]
         for _ in range(20):
-            seconds += timed(lambda: trainer.epoch(range(tested.start), rng), repeats=1)[0]
+            seconds += timed(lambda: trainer.epoch(rng, range(tested.start)), repeats=1)[0]
             ours = errors(actual, fitting.backtest(trainer.average, tested).mean[..., 0])
             if ours["mae"] <= peer["mae"] and ours["rmse"] <= peer["rmse"]:
                 break

@@ -90,14 +90,14 @@ def test_with_no_plan_the_usual_price_and_promotion_are_assumed(model, shop):
     pd.testing.assert_frame_equal(forecast(model, past), forecast(model, regular), rtol=0.02)
 
 
-def test_a_short_history_or_one_without_drivers_gives_a_like_total(model, shop):
+def test_a_short_history_or_one_with_blank_drivers_gives_a_like_total(model, shop):
     past = shop["sales"].dropna(subset="units")
     whole, short, bare = (
         forecast(model, sales)["forecast"].sum()
         for sales in (
             past,
             past[past["date"] > LAST_DAY - 8 * WEEK],
-            past.drop(columns=["price", "promotion"]),
+            past.assign(price=np.nan, promotion=np.nan),
         )
     )
     assert short == pytest.approx(whole, rel=0.1)

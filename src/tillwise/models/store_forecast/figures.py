@@ -48,7 +48,10 @@ class Findings:
             "without it. A difference under about 1% can come from the random seed alone."
         )
         return [
-            Section("Forecast against actual", [self._outlook(), self._total(), self._by_horizon()]),
+            Section(
+                "Forecast against actual",
+                [self._outlook(), self._total(), self._by_horizon(), *self._low_rivals()],
+            ),
             Section("Sample stores", self._sample_stores()),
             Section(
                 "Where the error lies", [self._by("product_id", "Product"), self._by("store_id", "Store")]
@@ -61,6 +64,15 @@ class Findings:
         if theirs == 0:
             return "no less error"
         return _against(self.metrics[metric] / theirs - 1, "more error", "less error")
+
+    def _low_rivals(self) -> list[str]:
+        return [
+            f"The baseline {name} has a lower MAE, but forecasts {-scores['bias']:.0%} too little in "
+            "total. Where sales are uneven, forecasting low lowers MAE, and leaves shelves empty."
+            for name, scores in self.baselines.items()
+            if scores["mae"] < self.metrics["mae"]
+            and scores.get("bias", 0) < min(0, self.metrics.get("bias", 0)) - 0.1
+        ]
 
     def _outlook(self) -> Grid:
         panel, horizon = self.data.panel, self.outlook.shape[1]

@@ -42,6 +42,9 @@ class Forecaster(Predictor):
         needed = lookback(self.encoding.calendar.rhythm, self.settings.window, self.settings.horizon)
         return max(needed, self.encoding.closed_after)
 
+    def needed_columns(self, table: str) -> list[str]:
+        return self.encoding.drivers.names if table == "sales" else []
+
     def survey(self, task: str, rows: pd.DataFrame) -> pd.DataFrame | None:
         """Each store's totals by period, followed by the dates that have sales."""
         if rows.empty:

@@ -44,7 +44,7 @@ class Blocks:
         return self._batches(np.arange(count), np.full(count, origin), np.ones(count), 1, nodes)
 
     def draw(
-        self, targets: range, windows: int, origins: int, nodes: int, rng: np.random.Generator
+        self, targets: range, windows: float, origins: int, nodes: int, rng: np.random.Generator
     ) -> Iterator[Spans]:
         """About `windows` windows that forecast the columns `targets`.
 

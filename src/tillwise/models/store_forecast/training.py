@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
@@ -55,10 +56,12 @@ class Trainer:
             self.network.parameters(), settings.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
         )
 
-    def epoch(self, targets: range, rng: np.random.Generator) -> float:
-        nodes = max(1, self.pace.batch_windows // ORIGINS)
-        draws = self.windows.blocks.draw(targets, self.pace.epoch_windows, ORIGINS, nodes, rng)
-        loss, weight = torch.stack([self.step(spans, targets) for spans in draws]).sum(0)
+    def epoch(self, rng: np.random.Generator, *stretches: range) -> float:
+        """Batches come from each stretch of columns in turn."""
+        nodes, share = max(1, self.pace.batch_windows // ORIGINS), self.pace.epoch_windows / len(stretches)
+        draws = [zip(self.windows.blocks.draw(s, share, ORIGINS, nodes, rng), repeat(s)) for s in stretches]
+        steps = chain.from_iterable(zip(*draws, strict=False))
+        loss, weight = torch.stack([self.step(spans, targets) for spans, targets in steps]).sum(0)
         return _finite(loss / weight.clamp(min=1e-9))
 
     def step(self, spans: Spans, targets: range) -> Tensor:
@@ -91,7 +94,7 @@ def train(
         trainer = Trainer(network, windows, Pace.of(windows, validation.start, settings), settings)
         least, best_epoch = np.inf, 0
         for epoch in range(1, settings.epochs + 1):
-            training_loss = trainer.epoch(range(validation.start), rng)
+            training_loss = trainer.epoch(rng, range(validation.start))
             loss, mae = _validate(trainer.average, windows, checks, validation)
             context.curve(
                 epoch, {"training_loss": training_loss, "validation_loss": loss, "validation_mae": mae}
@@ -107,11 +110,12 @@ def train(
 
 
 def extend(network: Network, windows: Windows, stop: int, epochs: int, settings: ForecastSettings) -> Network:
-    """A copy of the network, trained further on all the columns before `stop`."""
+    """A copy, trained further on the columns before `stop`, half of the time on the last year."""
+    last_year = range(max(0, stop - round(windows.encoding.calendar.rhythm.year)), stop)
     with seeded(settings.seed + stop) as rng:
         trainer = Trainer(network, windows, Pace.of(windows, stop, settings), settings)
         for _ in range(epochs):
-            trainer.epoch(range(stop), rng)
+            trainer.epoch(rng, range(stop), last_year)
     return trainer.average.cpu()
 
 
