@@ -49,12 +49,13 @@ def test_build_then_query_and_export(stores, tmp_path):
     }
 
 
-def test_the_sample_s_graph_never_replaces_or_hides_a_real_one(stores):
+def test_the_sample_s_graph_never_replaces_or_hides_a_real_one(stores, home):
     assert "tillwise graph build" in cli("graph", "query", "007", exits=2)
     assert "Synthetic" in cli("graph", "build")
     assert "made-up" in cli("graph", "query", "S0001")
     cli("graph", "build", *stores)
     cli("graph", "build")
+    assert "holds a graph of your data" in cli("graph", "build", "--out", home / "graph", exits=2)
     assert "Acme #1" in cli("graph", "query", "007")
 
 

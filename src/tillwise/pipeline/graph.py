@@ -62,6 +62,10 @@ def extract_graph(given: Given, out: str | None, progress: Progress) -> GraphJob
         raise InputError(
             f"{out} holds another report, which would be lost. Choose a new folder for the graph."
         )
+    if synthetic and _exists(f"{out}/{TRIPLES_FILE}") and not _is_synthetic(out):
+        raise InputError(
+            f"{out} holds a graph of your data. Give its tables, or a new folder for the sample's."
+        )
     if synthetic:
         tables = extract_sample(merchant_tables(Shop()), TABLES, _store())
     else:
@@ -94,6 +98,11 @@ def _exists(location: str) -> bool:
     files, path = locate(location)
     with reaching(location):
         return files.exists(path)
+
+
+def _is_synthetic(out: str) -> bool:
+    files, path = locate(f"{out}/{REPORT_FILE}")
+    return files.exists(path) and SYNTHETIC.encode() in files.cat_file(path)
 
 
 def _store() -> Store:
