@@ -7,6 +7,7 @@ from huggingface_hub import snapshot_download
 
 from tillwise.data.parts import Parts
 from tillwise.data.read import read_table
+from tillwise.data.sample.shop import BRANDS
 from tillwise.errors import InputError
 from tillwise.models.contract import Context, Trained
 from tillwise.models.entity_tagger.dataset import Dataset
@@ -133,3 +134,13 @@ def test_it_beats_the_plain_head_on_real_chinese_titles(real_data, quick):
     features = RECIPE.features({"train": read("train").head(40_000), "test": read("dev")}, settings)
     result = evaluate(features, settings, RECIPE.fit(features, settings, Context()))
     assert result.metrics["f1"] > max(0.55, result.baselines["plain_head"]["f1"] + 0.1)
+
+
+def test_it_finds_new_brands_after_training_on_a_few_that_repeat(queries, quick):
+    train = queries["train"]
+    rare = train["tag"].eq("B-brand") & ~train["token"].str.title().isin(BRANDS)
+    repeating = train[~rare.groupby(train["sentence"]).transform("any")]
+    features = RECIPE.features({"train": repeating, "test": queries["test"]}, quick)
+    rows = evaluate(features, quick, RECIPE.fit(features, quick, Context())).predictions
+    new = rows[rows["actual"] & rows["label"].eq("brand") & ~rows["text"].str.title().isin(BRANDS)]
+    assert len(new) > 10 and new["predicted"].mean() > 0.7

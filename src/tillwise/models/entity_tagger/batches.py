@@ -1,7 +1,7 @@
 """Passages with all that the network reads, and their padding into tensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -17,6 +17,15 @@ class Example:
     words: np.ndarray  # the first and last unit of each lexicon word
     traits: np.ndarray  # of each of those words
     states: np.ndarray | None = None  # what the frozen encoder gave, where that is known
+
+    def forgetting(self, rate: float, rng: np.random.Generator) -> "Example":
+        """As if some of its lexicon words, and their units, had never been seen in training."""
+        if not rate:
+            return self
+        kept, unit_ids = rng.random(len(self.words)) >= rate, self.unit_ids.copy()
+        for first, last in self.words[~kept]:
+            unit_ids[first : last + 1] = 0
+        return replace(self, unit_ids=unit_ids, words=self.words[kept], traits=self.traits[kept])
 
 
 @dataclass(frozen=True)

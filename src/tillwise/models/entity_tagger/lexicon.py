@@ -14,6 +14,7 @@ from tillwise.models.entity_tagger.crf import spans_of
 from tillwise.models.entity_tagger.text import Passage, lexicon_key
 
 FOLDS = 5
+NEW_SHARE = 0.2
 MAX_WORD_UNITS = 16
 MAX_LISTS = 64
 Matches = tuple[np.ndarray, np.ndarray]  # each word's first and last unit, and its traits
@@ -103,3 +104,17 @@ def cross_fitted_matches(
         lexicon = Lexicon.learn([passages[at] for at in others], [tags[at] for at in others], labels, listed)
         matches |= {at: lexicon.match(passages[at]) for at in np.flatnonzero(folds == fold).tolist()}
     return [matches[at] for at in range(len(passages))]
+
+
+def forgetting_rate(matches: Sequence[Matches], tags: Sequence[np.ndarray]) -> float:
+    """How often training must forget a word for `NEW_SHARE` of its entities to look new.
+
+    Where a few entities repeat, as in shop queries, even the cross-fitted lexicon holds them all. The network
+    would then never meet a new one, and would tag none.
+    """
+    known = [
+        [first, last] in words.tolist()
+        for (words, _), row in zip(matches, tags, strict=True)
+        for first, last, _ in spans_of(row)
+    ]
+    return max(0.0, 1 - (1 - NEW_SHARE) * len(known) / max(1, sum(known)))

@@ -15,7 +15,7 @@ from tillwise.models.contract import Context
 from tillwise.models.entity_tagger.batches import Example, by_length, pad
 from tillwise.models.entity_tagger.dataset import Dataset
 from tillwise.models.entity_tagger.encoder import width_of
-from tillwise.models.entity_tagger.lexicon import Lexicon, cross_fitted_matches
+from tillwise.models.entity_tagger.lexicon import Lexicon, cross_fitted_matches, forgetting_rate
 from tillwise.models.entity_tagger.metrics import span_metrics
 from tillwise.models.entity_tagger.network import GraphHead, PlainHead
 from tillwise.models.entity_tagger.predictor import Tagger
@@ -69,6 +69,7 @@ def _optimise(
     device = choose_device(settings.device)
     matches = cross_fitted_matches(data.passages, data.tags, len(data.labels), data.listed)
     examples = list(map(tagger.example, data.passages, data.states, matches))
+    forgetting = forgetting_rate(matches, data.tags)
     watched_examples = _examples(tagger, watched)
     lengths = [len(passage) for passage in data.passages]
 
@@ -95,7 +96,8 @@ def _optimise(
             total = 0.0
             for positions in by_length(lengths, settings.batch_size, rng):
                 tags = pad([data.tags[at] for at in positions], device)
-                loss = tagger.head.crf.loss(*tagger.emissions([examples[at] for at in positions]), tags)
+                batch = [examples[at].forgetting(forgetting, rng) for at in positions]
+                loss = tagger.head.crf.loss(*tagger.emissions(batch), tags)
                 if not math.isfinite(total := total + loss.item()):
                     raise NonFiniteError("The tagger's loss stopped being finite. Lower learning_rate.")
                 optimiser.zero_grad()
