@@ -180,7 +180,7 @@ def keep_best(
                 if 0 <= lane < LANES:
                     contenders &= ~(1 << lane)
             while contenders:
-                lane = trailing_zeros(contenders)
+                lane = trailing_zeros(contenders)  # type: ignore[call-arg]
                 contenders &= contenders - 1
                 bits[0, lane] = (bits[0, lane] + 2**15) >> 16 << 16
                 score, place = scores[0, lane], last
