@@ -115,11 +115,13 @@ def _print_registered(registered: "Registered", out: Path | None) -> None:
 
 def _print_record(record: "Record", lines: list[str]) -> None:
     from tillwise.cli.display import print_grid
-    from tillwise.pipeline.summary import alerts, comparison, standings
+    from tillwise.pipeline.summary import alerts, comparisons, standings
 
     click.echo("\n".join([*alerts(record), record.headline, "", *lines, ""]))
-    click.echo("\n".join([*standings(record), ""]))
-    print_grid(comparison(record, most_metrics=5))
+    click.echo("\n".join(standings(record)))
+    for grid in comparisons(record, most_metrics=6):
+        click.echo()
+        print_grid(grid)
 
 
 COMMANDS = (init, check, run, fit, register)

@@ -22,7 +22,7 @@ class Approval(ApprovalOperator):
         if not registered["awaits_approval"]:
             raise AirflowSkipException("There is nothing to approve; the log of register says why.")
         from tillwise.pipeline.register import judged_record
-        from tillwise.pipeline.summary import alerts, comparison, standings
+        from tillwise.pipeline.summary import alerts, comparisons, standings
 
         job = job_of(context)
         record = judged_record(job, registered["version"])
@@ -33,7 +33,7 @@ class Approval(ApprovalOperator):
         self.body = "\n\n".join(
             [
                 *map(markdown.literal, [*alerts(record), record.headline, *standings(record)]),
-                markdown.table(comparison(record, most_metrics=4)),
+                *map(markdown.table, comparisons(record, most_metrics=4)),
                 "\n".join(f"- {markdown.literal(reason)}" for reason in record.verdict.reasons),
                 f"[Report]({job.run.report_url}) · [MLflow run]({job.run.url})",
             ]

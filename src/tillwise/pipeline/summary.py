@@ -1,5 +1,6 @@
 """The parts of the report that every model shares."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def write_report(record: Record, folder: Path) -> None:
     sections = [
         data_section(job.tables, record.left_out, record.notes),
         *record.sections[:1],
-        Section("Against the baselines", [*standings(record), comparison(record)]),
+        Section("Against the baselines", [*standings(record), *comparisons(record)]),
         *record.sections[1:],
         *([_gate(record.verdict)] if record.verdict else []),
         *([record.sweep] if record.sweep else []),
@@ -65,13 +66,17 @@ def standings(record: Record) -> list[str]:
     return sentences
 
 
-def comparison(record: Record, most_metrics: int | None = None) -> Grid:
-    """The model and its baselines on the test rows, with the objectives first."""
-    scores = pd.DataFrame.from_dict(record.scores, orient="index", dtype=float).reindex(list(record.scores))
-    objectives = [objective.metric for objective in record.job.spec.objectives if objective.metric in scores]
-    shared = [name for name in scores if scores[name].count() > 1]
-    names = list(dict.fromkeys([*objectives, *shared, *scores]))[:most_metrics]
-    return Grid.of("Metrics", scores[names].rename_axis("").reset_index())
+def comparisons(record: Record, most_metrics: int | None = None) -> list[Grid]:
+    """For each objective, the model beside the baselines that have it, on the metrics that they share."""
+    grids = []
+    for metric in [objective.metric for objective in record.job.spec.objectives]:
+        rows = {name: scores for name, scores in record.scores.items() if metric in scores or name == "model"}
+        rivals = [scores for name, scores in rows.items() if name not in ("model", CHAMPION_SETTINGS)]
+        shared = [name for name in record.metrics if any(name in scores for scores in rivals)]
+        names = list(dict.fromkeys([metric, *shared]))[:most_metrics]
+        cells = [[row, *(scores.get(name, math.nan) for name in names)] for row, scores in rows.items()]
+        grids.append(Grid.of("", pd.DataFrame(cells, columns=["", *names])))
+    return grids
 
 
 def data_section(

@@ -91,7 +91,7 @@ def test_live_accuracy_finds_the_outcomes_of_earlier_scores(shop_model, shop_tab
     scored = later.drop(columns=["returned", "returned_at"]).join(shop_model.lines(later, {}))
     live = shop_model.live_accuracy("lines", scored, shop_tables)
     assert live["roc_auc"] > 0.6
-    assert live["log_loss_ignoring_delay"] == pytest.approx(
+    assert live["log_loss"] == pytest.approx(
         -np.log(np.abs(1 - later["returned"] - scored["return_probability"])).mean()
     )
     assert shop_model.live_accuracy("lines", scored, {"orders": shop_tables["orders"].head(50)}) == {}

@@ -36,13 +36,13 @@ def test_the_evaluation_beats_its_baselines_and_can_be_recomputed(shop_features,
     assert metrics == RECIPE.test(shop_features, shop_model.settings, shop_model, Context())
     assert metrics["roc_auc"] == roc_auc_score(rows["returned"], rows["return_probability"])
     so_far = rows["return_probability"] * rows["share_due"]
-    assert metrics["log_loss"] == pytest.approx(log_loss(rows["returned"], so_far))
+    assert metrics["log_loss_to_date"] == pytest.approx(log_loss(rows["returned"], so_far))
     for name in ("overall_rate", "customer_rate", "product_rate"):
-        assert metrics["log_loss"] < result.baselines[name]["log_loss"]
-    assert metrics["log_loss"] != result.baselines["without_the_walk"]["log_loss"]
+        assert metrics["log_loss_to_date"] < result.baselines[name]["log_loss_to_date"]
+    assert metrics["log_loss_to_date"] != result.baselines["without_the_walk"]["log_loss_to_date"]
 
 
-@pytest.mark.parametrize("objective", ["ndcg_at_15", "log_loss"])
+@pytest.mark.parametrize("objective", ["ndcg_at_15", "log_loss_to_date"])
 def test_validation_never_sees_the_test_period(shop_tables, shop_features, shop_model, objective):
     orders, cut = shop_tables["orders"].copy(), shop_model.history.as_of
     orders.loc[orders["ordered_at"] >= cut, "returned"] = 1

@@ -51,13 +51,13 @@ class ReturnSettings(DataSettings):
     half_life_days: Annotated[float, Search(45, 720, log=True)] = setting(
         150.0, "The age at which a purchase counts half as exposure.", ge=1
     )
-    shrinkage: Annotated[float, Search(10, 1000, log=True, objective="log_loss")] = setting(
+    shrinkage: Annotated[float, Search(10, 1000, log=True, objective="log_loss_to_date")] = setting(
         100.0, "The L2 penalty on the linear part of the line classifier.", ge=0.01, le=1e9
     )
-    tree_share: Annotated[float, Search(0.1, 0.9, objective="log_loss")] = setting(
+    tree_share: Annotated[float, Search(0.1, 0.9, objective="log_loss_to_date")] = setting(
         0.5, "The boosted trees' share of a line's log odds. The rest is linear.", ge=0, le=1
     )
-    tree_depth: Annotated[int, Search(3, 6, objective="log_loss")] = setting(
+    tree_depth: Annotated[int, Search(3, 6, objective="log_loss_to_date")] = setting(
         5, "The depth of each boosted tree.", ge=1, le=10
     )
     trees: int = setting(100, "The number of boosted trees.", ge=1, le=2000)

@@ -58,7 +58,7 @@ SPEC = Spec(
     settings=ReturnSettings,
     objectives=(
         Objective("ndcg_at_15", "higher", "popularity"),
-        Objective("log_loss", "lower", "overall_rate"),
+        Objective("log_loss_to_date", "lower", "overall_rate"),
     ),
     tasks=(
         Task("lists", (_TO_LIST,), (_CUSTOMER_ID, _PRODUCT_ID, _RANK, _SCORE, _COLD), key=("customer_id",)),

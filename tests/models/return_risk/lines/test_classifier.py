@@ -76,7 +76,7 @@ def test_probabilities_are_calibrated_on_the_sample_shop(typed, rate):
     model = RECIPE.fit(features, SETTINGS, Context())
     later = planted_orders(Shop(), rate).query("ordered_at >= @model.history.as_of")
     scored = model.lines(later, {}).assign(returned=later["comes_back"], share_due=1.0)
-    assert line_metrics(scored)["calibration_error"] < 0.02
+    assert line_metrics(scored)["calibration_error_to_date"] < 0.02
     assert scored["return_probability"].mean() == pytest.approx(later["chance"].mean(), rel=0.15)
     assert scored["return_probability"].corr(later["chance"]) > 0.5
 
@@ -86,10 +86,12 @@ def test_metrics_allow_for_the_delay():
         {"returned": [0, 1, 0, 1], "return_probability": [0.2, 0.8, 0.6, 0.6], "share_due": [1, 1, 0.5, 0.5]}
     )
     metrics, so_far = line_metrics(scored), [0.2, 0.8, 0.3, 0.3]
-    assert metrics["log_loss"] == pytest.approx(log_loss(scored["returned"], so_far))
-    assert metrics["brier"] == pytest.approx(brier_score_loss(scored["returned"], so_far))
-    assert metrics["calibration_error"] == pytest.approx((0.2 + 0.2 + 0.4) / 4)
-    assert metrics["log_loss_ignoring_delay"] == pytest.approx(log_loss(*scored.iloc[:, :2].T.to_numpy()))
+    assert metrics["log_loss_to_date"] == pytest.approx(log_loss(scored["returned"], so_far))
+    assert metrics["brier"] == pytest.approx(
+        brier_score_loss(scored["returned"], scored["return_probability"])
+    )
+    assert metrics["calibration_error_to_date"] == pytest.approx((0.2 + 0.2 + 0.4) / 4)
+    assert metrics["log_loss"] == pytest.approx(log_loss(*scored.iloc[:, :2].T.to_numpy()))
 
 
 def test_reasons_state_the_facts_behind_the_largest_effects():

@@ -23,21 +23,18 @@ def calibration(scored: pd.DataFrame) -> pd.DataFrame:
 def line_metrics(scored: pd.DataFrame) -> Metrics:
     """`return_probability` is of a return at any time, and `returned` says only what has happened so far.
 
-    So the two are compared through `share_due`, the share of returns that a line of that age has had.
+    The `_to_date` metrics allow for that through `share_due`, the share of returns due at a line's age.
     """
-    from sklearn.metrics import (
-        average_precision_score,
-        roc_auc_score,
-    )  # slow to import, and scoring needs none
+    from sklearn.metrics import average_precision_score, roc_auc_score  # slow, and scoring needs neither
 
     returned, probability = scored["returned"].to_numpy(bool), scored["return_probability"].to_numpy()
     so_far = probability * scored["share_due"].to_numpy()
     bins = calibration(scored)
     metrics = {
-        "log_loss": _log_loss(returned, so_far),
-        "brier": np.mean((so_far - returned) ** 2),
-        "calibration_error": (bins["expected"] - bins["returned"]).abs().sum() / len(scored),
-        "log_loss_ignoring_delay": _log_loss(returned, probability),
+        "log_loss": _log_loss(returned, probability),
+        "brier": np.mean((probability - returned) ** 2),
+        "calibration_error_to_date": (bins["expected"] - bins["returned"]).abs().sum() / len(scored),
+        "log_loss_to_date": _log_loss(returned, so_far),
     }
     if 0 < returned.sum() < len(returned):
         metrics["roc_auc"] = roc_auc_score(returned, probability)
