@@ -38,9 +38,9 @@ HALVES = {
 }
 
 
-def in_pieces(path, piece_rows, pass_through=True):
+def in_pieces(path, piece_rows, pass_through=True, **usual):
     layout = lay_out(str(path), piece_rows, 1)
-    reader, reading = PieceReader(str(path), LINES, {}, {}, pass_through, ReadOptions()).settled(
+    reader, reading = PieceReader(str(path), LINES, {}, {}, pass_through, ReadOptions(), usual).settled(
         layout, lambda ask: list(map(ask, layout.pieces))
     )
     return [frame for piece in layout.pieces for frame in reader.read(piece)], reading
@@ -78,6 +78,13 @@ def test_what_the_whole_is_refused_for_is_refused_in_pieces(tmp_path, columns, m
         read_table(str(path), LINES, pass_through=True)
     with pytest.raises(InputError, match=message):
         in_pieces(path, 2)
+
+
+def test_the_date_order_of_training_settles_only_what_the_whole_leaves_open(tmp_path):
+    for last, month in [("05/06/2024", 3), ("13/04/2024", 4)]:
+        path = save(tmp_path / "lines.parquet", day=[*["03/04/2024"] * 3, last])
+        pieces, _ = in_pieces(path, 2, date_order="mdy")
+        assert pieces[0]["day"].dt.month.tolist() == [month, month]
 
 
 @pytest.mark.parametrize("seed", range(10))

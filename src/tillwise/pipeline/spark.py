@@ -99,6 +99,7 @@ def _read(
         source=given.inputs[table.name],
         columns=given.columns.get(table.name, {}),
         options=pick(ReadOptions, given.settings),
+        usual=model.manifest.usual,
         **model.reading(task, table.name),
     ).settled(layout, lambda ask: pieces.map(ask).collect())
     frames = pieces.flatMap(reader.read)

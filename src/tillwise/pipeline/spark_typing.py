@@ -46,6 +46,7 @@ class PieceReader:
     remembered: dict[str, str]
     pass_through: bool
     options: ReadOptions
+    usual: dict[str, str]
     kinds: dict[str, Kind] = field(default_factory=dict)
     pointed: frozenset[str] = frozenset()
 
@@ -83,7 +84,7 @@ class PieceReader:
             if kind == "text":
                 cells = _cells(raw, reading, name)
                 parsed = parse_verbatim(cells) if self.pass_through else parse_text(cells, may_be_blank=True)
-                frame[name] = parsed.values.to_pandas()
+                frame[name] = pd.array(parsed.values, dtype="str")
             else:  # it is blank here
                 frame[name] = np.full(len(frame), None, "M8[us]" if kind == "date" else float)
         for name in self.pointed:
@@ -97,7 +98,14 @@ class PieceReader:
 
     def _read(self, raw: Raw) -> Reading:
         return read_raw(
-            raw, self.source, self.table, self.columns, self.remembered, self.options, self.pass_through
+            raw,
+            self.source,
+            self.table,
+            self.columns,
+            self.remembered,
+            self.options,
+            self.pass_through,
+            self.usual,
         )
 
     def _look(self, piece: Piece) -> Look:

@@ -10,7 +10,7 @@ _WORK = ("runs", "registered_models", "dag_run", "connection", "variable")
 
 def intermediates(store: str) -> tuple[str, ...]:
     """The folders beneath `store` that any run can make again."""
-    return tuple(f"{store}/{shelf}/" for shelf in SHELVES)
+    return tuple(f"{store}/{shelf}/" for shelf in (*SHELVES, "drafts"))
 
 
 def holds_work(database: sa.Connection) -> bool:

@@ -13,11 +13,12 @@ from tillwise.data.storage import locate, reaching
 from tillwise.errors import InputError, ServerError
 
 DATABASES = ("airflow", "mlflow", "optuna")
+_OUTSIDE = "This needs all of the team's settings. Run it through docker/tillwise."
 
 
 def database_url(name: str) -> sa.URL:
     if not (server := workspace.study_server()):
-        raise InputError("This needs all of the team's settings. Run it through docker/tillwise.")
+        raise InputError(_OUTSIDE)
     return sa.make_url(server).set(database=name)
 
 
@@ -39,7 +40,7 @@ def existing_databases(server: sa.Connection) -> list[str]:
 
 def bucket() -> str:
     if scheme(store := workspace.store_uri()) != "s3":
-        raise InputError("This needs all of the team's settings. Run it through docker/tillwise.")
+        raise InputError(_OUTSIDE)
     return locate(store)[1].partition("/")[0]
 
 
