@@ -46,3 +46,5 @@ build/peers/installed: benchmarks/peers/requirements.txt | $(BIN)/uv
 	$(UV) pip install --quiet --python build/peers --requirement $<
 	$(UV) pip install --quiet --python build/peers --no-deps recsim==0.2.4
 	touch $@
+
+include team.mk
