@@ -58,3 +58,8 @@ def run_peer(script: str, *arguments: object) -> dict[str, Any]:
 
 def run_case(name: str) -> list[Race | Measure]:
     return list(import_module(f"benchmarks.cases.{name}").run())
+
+
+def peak_gigabytes() -> float:
+    """Of this process, on Linux. Not getrusage, whose peak a new process inherits from its parent."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Measure, Race, run_peer, timed
+from benchmarks.harness import Measure, Race, peak_gigabytes, run_peer, timed
 from tillwise.models.contract import Context, Trained
 from tillwise.models.product_segments.catalogue import Catalogue, prepare
 from tillwise.models.product_segments.recipe import RECIPE
@@ -76,6 +75,4 @@ def train_a_million() -> tuple[float, float]:
     features = RECIPE.features(tables, settings)
     model = RECIPE.fit(features, settings, context)
     RECIPE.evaluate(features, Trained(settings, model, model, pd.DataFrame(), pd.DataFrame()), context)
-    # getrusage would report the parent's peak if that was higher.
-    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return time.perf_counter() - start, int(kibibytes) * 1024 / 1e9
+    return time.perf_counter() - start, peak_gigabytes()

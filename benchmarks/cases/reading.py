@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.harness import Measure, Race, timed
+from benchmarks.harness import Measure, Race, peak_gigabytes, timed
 from tillwise.data.read import read_table
 from tillwise.data.schema import Column, Table
 
@@ -47,16 +47,11 @@ def write_orders(path: Path, rows: int) -> str:
     return str(path)
 
 
-def peak_megabytes() -> float:
-    # Not getrusage, whose peak a new process inherits from its parent.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
 def memory_to_read(path: str, warm_up: str) -> float:
     read_table(warm_up, ORDERS)
-    before = peak_megabytes()
+    before = peak_gigabytes()
     read_table(path, ORDERS)
-    return peak_megabytes() - before
+    return peak_gigabytes() - before
 
 
 def in_fresh_process(path: str, warm_up: str) -> float:
@@ -78,5 +73,5 @@ def run() -> Iterator[Race | Measure]:
         growth = f"{ROWS:,} rows over {ROWS // 10:,}"
         yield Measure("reading_time_growth", ours / timed(lambda: read_table(small, ORDERS))[0], "×", growth)
         memory = in_fresh_process(large, tiny)
-        yield Measure("reading_memory", memory, "MiB", workload)
+        yield Measure("reading_memory", memory, "GB", workload)
         yield Measure("reading_memory_growth", memory / in_fresh_process(small, tiny), "×", growth)

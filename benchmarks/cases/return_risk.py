@@ -1,9 +1,7 @@
 """Lists for every customer against a loop and ALS, memory at scale, and the speed of scoring lines."""
 
 import multiprocessing
-import resource
 import statistics
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -12,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.harness import Measure, Race, run_peer, timed
+from benchmarks.harness import Measure, Race, peak_gigabytes, run_peer, timed
 from tillwise.data.read import read_frame
 from tillwise.data.sample.returns import return_tables
 from tillwise.data.sample.shop import Shop
@@ -152,7 +150,7 @@ def large_shop() -> list[Measure]:
     data = Dataset.of(prepared({"orders": orders, "customers": everyone}))
     seconds, lists = timed(lambda: lister(history_of(data)).lists(data.customers), 1)
     assert len(lists) == customers * SETTINGS.top_n
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    peak = peak_gigabytes()
     workload = f"lists for {customers:,} customers × {products:,} products, from {count:,} lines"
     return [
         Measure("return_lists_memory", peak, "GB", workload),

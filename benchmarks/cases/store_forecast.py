@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.harness import Measure, Race, run_peer, timed
+from benchmarks.harness import Measure, Race, peak_gigabytes, run_peer, timed
 from benchmarks.peers.forecast_per_step import PerStepGcnLstm
 from tillwise.data.read import read_table
 from tillwise.features.hardware import seeded
@@ -102,4 +101,4 @@ def training_speed(fitting: Fitting, network: Network) -> Iterator[Race]:
 def train_on_all_of_iowa() -> float:
     settings = SETTINGS.model_copy(update={"epochs": 1})
     RECIPE.fit(RECIPE.features(iowa("iowa_liquor_all"), settings), settings, Context())
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+    return peak_gigabytes()
