@@ -34,10 +34,12 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev,spark,tagger]'
+	$(BIN)/python -m compileall -q src
 	touch $@ .venv/installed
 
 # The peers need an older pandas than ours. RecSim's own requirements bring TensorFlow, which it can do without.

@@ -5,7 +5,7 @@ from tillwise.pipeline.config import load_config, model_names
 from tillwise.progress import Progress
 
 # Nobody is there to approve a second demo, and a synthetic version never displaces a real one.
-CONF = {"sample_shop": True, "promotion": "auto"}
+CONF = {"sample_shop": True, "promotion": "auto", "sample_scale": 0.5}
 
 
 def train_samples(stack: Stack, progress: Progress) -> dict[str, tuple[bool, str]]:

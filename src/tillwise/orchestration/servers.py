@@ -46,16 +46,16 @@ def embedded_stack(airflow_port: int, mlflow_port: int) -> Iterator[Stack]:
     with only_stack(), Processes(workspace.folder("logs")) as processes:
         migrated = workspace.folder("airflow") / f"migrated-{version('apache-airflow-core')}"
         if not migrated.exists():
-            processes.start("airflow-migrate", _command("airflow db migrate"), environment)
+            processes.start("airflow-migrate", _airflow("db migrate"), environment)
         processes.start("mlflow", _mlflow_command(mlflow_port), environment)
         if not migrated.exists():
             processes.finish("airflow-migrate")
             migrated.touch()
-        scheduler = _command("tillwise.orchestration.preloaded scheduler --skip-serve-logs")
+        scheduler = _airflow("scheduler --skip-serve-logs")
         processes.start("airflow-scheduler", scheduler, environment)
         # Not `airflow standalone`, whose log servers listen on every interface.
         for name in ("api-server", "dag-processor"):
-            processes.start(f"airflow-{name}", _command(f"airflow {name}"), environment)
+            processes.start(f"airflow-{name}", _airflow(name), environment)
         processes.wait_until(lambda: answers(f"{mlflow_url}/health"), "MLflow", START_SECONDS)
         processes.wait_until(lambda: answers(f"{airflow.url}/api/v2/version"), "Airflow", START_SECONDS)
         wanted = {f"{model}_train" for model in model_names()}
@@ -75,6 +75,10 @@ def only_stack() -> Iterator[None]:
 
 def _command(words: str) -> list[str]:
     return [sys.executable, "-m", *words.split()]
+
+
+def _airflow(words: str) -> list[str]:
+    return _command(f"tillwise.orchestration.launch {words}")
 
 
 def _mlflow_command(port: int) -> list[str]:
@@ -105,11 +109,13 @@ def loopback() -> str:
 
 
 def _environment(airflow_port: int, mlflow_url: str) -> dict[str, str]:
-    home = workspace.folder("airflow")
+    home, threads = workspace.folder("airflow"), str(max(1, (os.cpu_count() or 1) // 2))
     adjustable = {
         "AIRFLOW__CORE__PARALLELISM": "4",
         "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
-        "OMP_WAIT_POLICY": "PASSIVE",  # parallel tasks would otherwise spin on each other's cores
+        # Tasks share the cores with the servers and each other, and starved threads wait on one another.
+        "OMP_NUM_THREADS": threads,
+        "NUMBA_NUM_THREADS": threads,
     }
     # These win over the user's own Airflow variables. Paths are given each time, so the workspace can move.
     fixed = {

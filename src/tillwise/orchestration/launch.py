@@ -1,10 +1,14 @@
-"""The `airflow` command, with the libraries that tasks use already imported.
+"""The `airflow` command, made quicker to start and to run tasks.
 
-Tasks are forked from this process, so each is spared seconds of imports. Importing is all that may happen
-here: a fork after OpenMP or CUDA has started can hang.
+A process that forks tasks first imports the libraries that they use, which spares each of them seconds.
+Importing is all that may happen here: a fork after OpenMP or CUDA has started can hang.
 """
 
+import gc
+import sys
 from importlib import import_module
+
+from tillwise.startup import collect_less_often
 
 LIBRARIES = (
     "airflow.providers.standard.operators.hitl",
@@ -24,8 +28,11 @@ LIBRARIES = (
 )
 
 if __name__ == "__main__":
+    collect_less_often()
     from airflow.__main__ import main
 
-    for library in LIBRARIES:
-        import_module(library)
+    if sys.argv[1] in ("scheduler", "celery"):
+        for library in LIBRARIES:
+            import_module(library)
+        gc.freeze()
     main()
