@@ -14,21 +14,22 @@ from tillwise.knowledge.schema import LITERAL_TYPES, NODE_TYPES, RELATIONS
 
 _PREDICATES = sorted({relation.predicate for relation in RELATIONS})
 # Relations between stores are stored in both directions, so they are not listed again as incoming.
+# `links` is sorted once, so that a node's neighbours are one short scan, already in order.
 _VIEWS = f"""
 CREATE TABLE triples AS FROM stored WHERE known_from IS NULL OR known_from::DATE <= $as_of;
 CREATE VIEW edges AS FROM triples WHERE object_type NOT IN {LITERAL_TYPES};
 CREATE VIEW attributes AS FROM triples WHERE object_type IN {LITERAL_TYPES};
-CREATE TABLE incoming AS FROM edges WHERE subject_type != object_type ORDER BY object;
+CREATE TABLE links AS FROM (
+    SELECT subject AS node, subject_type AS node_type, predicate, 'out' AS direction,
+        object_type AS type, object AS id, value, known_from, source FROM edges
+    UNION ALL
+    SELECT object, object_type, predicate, 'in', subject_type, subject, value, known_from, source
+    FROM edges WHERE subject_type != object_type
+) ORDER BY node, node_type, predicate, direction DESC, if(predicate = 'near', value, -value), type, id;
 CREATE VIEW nodes AS
     SELECT subject_type AS type, subject AS id FROM triples UNION SELECT object_type, object FROM edges
 """
-_NEIGHBOURS = """
-SELECT predicate, 'out' AS direction, object_type AS type, object AS id, value, known_from, source
-FROM edges WHERE subject = $id AND subject_type = $type
-UNION ALL
-SELECT predicate, 'in', subject_type, subject, value, known_from, source
-FROM incoming WHERE object = $id AND object_type = $type
-"""
+_NEIGHBOURS = "SELECT * EXCLUDE (node, node_type) FROM links WHERE node = $id AND node_type = $type"
 
 
 class Node(NamedTuple):
@@ -102,12 +103,9 @@ class Graph:
         """The nodes one relation away, either way, with the nearest or strongest of each relation first."""
         if predicate and predicate not in _PREDICATES:
             raise InputError(f"There is no relation called '{predicate}'. {suggest(predicate, _PREDICATES)}")
-        return self.sql(
-            f"FROM ({_NEIGHBOURS}) WHERE predicate IN $predicates "
-            "ORDER BY predicate, direction DESC, if(predicate = 'near', value, -value), type, id",
-            predicates=[predicate] if predicate else _PREDICATES,
-            **node._asdict(),
-        )
+        if predicate:
+            return self.sql(f"{_NEIGHBOURS} AND predicate = $relation", relation=predicate, **node._asdict())
+        return self.sql(_NEIGHBOURS, **node._asdict())
 
     def names(self, nodes: pd.DataFrame) -> pd.Series:
         """What people call each row's `type` and `id`: its name, or else the id itself."""

@@ -70,7 +70,7 @@ def lines(
             axes.plot(x, y, label=name, marker="o" if np.size(x) <= 15 else None, markersize=3.5)
         axes.set(xlabel=labels[0], ylabel=labels[1], yscale="log" if log_y else "linear")
         if len(series) > 1:
-            axes.legend()
+            axes.figure.legend(loc="outside lower center", ncols=3)
 
     return chart(title, draw, caption)
 

@@ -8,6 +8,7 @@ from typing import Self
 import numba
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from tillwise.models.return_risk.lists.factored import CELLS, blocks
 from tillwise.models.return_risk.lists.kernels import LANES, Csr, csr, keep_best, padded
@@ -64,7 +65,8 @@ class Ranking:
         # numba.get_num_threads() would start its thread pool, after which a fork can hang.
         allowed = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         threads = min(allowed, _MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD)
-        with ThreadPoolExecutor(threads) as pool:
+        # BLAS's own threads would spin on the cores that these need.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
             runs = list(pool.map(rank, np.array_split(np.arange(count), threads)))
         scores, found = np.hstack([run.scores for run in runs]), np.hstack([run.found for run in runs])
         best = np.argsort(-scores, axis=1, kind="stable")[:, :length]
