@@ -55,7 +55,7 @@ class Shop:
                 "product_id": [f"P{number:05d}" for number in range(count)],
                 "category": np.array(list(CATEGORIES))[category],
                 "brand": rng.choice(BRANDS, count),
-                "price": rng.uniform(low, high).round(2),
+                "price": np.round(rng.uniform(low, high), 2),
                 "quality": rng.uniform(size=count),
                 "appeal": rng.lognormal(0, 0.8, count),
             }
