@@ -90,6 +90,26 @@ def test_the_form_trains_on_a_users_file_and_links_to_mlflow(stack, page, tmp_pa
     assert subprocess.check_output([sys.executable, "-c", fresh, stack.mlflow_url], text=True) == "15\n"
 
 
+def answer_approval(stack, page, run, answer):
+    """Returns the version asked about. Airflow may retry the task on a quick answer, and then asks again."""
+
+    def waiting_try():
+        task = stack.tasks(run)["approve"]
+        return task["try_number"] if task["state"] == "awaiting_input" else 0
+
+    def ended():
+        return stack.airflow.state(run) in ("success", "failed")
+
+    while not ended():
+        answered = waiting_try()
+        page.goto(f"{stack.airflow.url}/{run.replace('dagRuns', 'runs')}/tasks/approve/required_actions")
+        subject = page.get_by_text(re.compile(r"Replace version 1 of north with \d")).first.inner_text()
+        page.get_by_role("cell", name="champion_settings").wait_for()
+        page.get_by_role("button", name=answer, exact=True).click()
+        stack.until(lambda answered=answered: ended() or waiting_try() > answered)
+    return int(re.search(r"with (\d)", subject)[1])
+
+
 def test_one_version_is_rejected_and_another_approved(stack, page):
     cli("run", "north")
     waiting = [stack.airflow.trigger("north_train", {"seed": seed}) for seed in (1, 2)]
@@ -99,11 +119,7 @@ def test_one_version_is_rejected_and_another_approved(stack, page):
 
     decided = {}
     for run, answer in zip(waiting, ("Reject", "Approve"), strict=True):
-        page.goto(f"{stack.airflow.url}/{run.replace('dagRuns', 'runs')}/tasks/approve/required_actions")
-        subject = page.get_by_text(re.compile(r"Replace version 1 of north with \d")).first.inner_text()
-        decided[answer] = int(re.search(r"with (\d)", subject)[1])
-        page.get_by_role("cell", name="champion_settings").wait_for()
-        page.get_by_role("button", name=answer, exact=True).click()
+        decided[answer] = answer_approval(stack, page, run, answer)
         stack.finish(run)
 
     history = [(event["action"], event["version"], event["who"]) for event in status("north")["history"]]
