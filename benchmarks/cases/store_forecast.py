@@ -23,10 +23,10 @@ from tillwise.models.store_forecast.prepare import Prepared, prepare
 from tillwise.models.store_forecast.recipe import RECIPE
 from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.models.store_forecast.spec import SALES, STORES
-from tillwise.models.store_forecast.training import ORIGINS, Pace, Trainer, new_network
+from tillwise.models.store_forecast.training import Pace, Trainer, new_network
 
 SETTINGS = ForecastSettings(device="cpu")
-RACED_WINDOWS = 40_000
+RACED_WINDOWS = 80_000
 CHECK_EVERY = 100_000  # windows
 
 
@@ -87,14 +87,20 @@ def training_speed(fitting: Fitting, network: Network) -> Iterator[Race]:
             windows.blocks.draw(range(stop), RACED_WINDOWS, origins, nodes, np.random.default_rng(0))
         )
         taken, _ = timed(lambda: [trainer.step(spans, range(stop)) for spans in draws])
-        return taken * RACED_WINDOWS / sum(len(spans.series) * origins for spans in draws)
+        # Spans overhang the ends of the history, and the windows there teach nothing.
+        useful = sum(int(windows.outcomes(spans, range(stop))[1].any(0).sum()) for spans in draws)
+        return taken * RACED_WINDOWS / useful
 
-    ours, name = seconds(network, ORIGINS), "GCNConv and LSTMCell per step"
+    ours, name = seconds(network, windows.origins), "GCNConv and LSTMCell per step"
     workload = f"iowa_liquor, {RACED_WINDOWS:,} windows of {SETTINGS.window} weeks"
     yield Race("forecast_training", f"{name} of each window", ours, seconds(peer, 1), workload)
     # Much of that lead is from sharing steps between overlapping windows. Here the peer shares them too.
     yield Race(
-        "forecast_training_shared_steps", f"{name} of our spans", ours, seconds(peer, ORIGINS), workload
+        "forecast_training_shared_steps",
+        f"{name} of our spans",
+        ours,
+        seconds(peer, windows.origins),
+        workload,
     )
 
 

@@ -22,13 +22,13 @@ class PerStepGcnLstm(GcnLstm):
         for name, weights in self.lstm.named_parameters():
             setattr(self.cell, name.removesuffix("_l0"), weights)
 
-    def read(self, own, batch):
-        edges, weights = batch.adjacency.indices().flip(0), batch.adjacency.values()
+    def read(self, x, adjacency, present):
+        edges, weights = adjacency.indices().flip(0), adjacency.values()
         state, states = None, []
-        for step, present in zip(own.unbind(1), batch.present.unbind(1), strict=True):
+        for step, begun in zip(x.unbind(1), present.unbind(1), strict=True):
             mixed = step
             for convolution in self.convolutions:
-                mixed = convolution(mixed, edges, weights).relu() * present
+                mixed = convolution(mixed, edges, weights).relu() * begun
             state = self.cell(torch.cat([step, mixed], -1), state)
             states.append(state[0])
-        return torch.stack(states, 1)
+        return torch.stack(states)

@@ -12,6 +12,7 @@ from tillwise.features.store_graph import normalised_adjacency
 from tillwise.models.contract import Context
 from tillwise.models.store_forecast.convolutions import CONVOLUTIONS
 from tillwise.models.store_forecast.filters import Bank
+from tillwise.models.store_forecast.history import Sales
 from tillwise.models.store_forecast.training import train
 
 PAIRS = np.array([[0, 1], [0, 2], [1, 2], [2, 3]])  # node 4 is alone
@@ -46,12 +47,16 @@ def test_convolutions_match_pyg_step_by_step(name):
 
 
 def test_a_bank_matches_weighted_sums():
-    filters, x = [{0: 1, 1: 3}, {2: 1, 30: 1}], np.random.default_rng(0).normal(size=60).astype(np.float32)
-    offsets, matrix = Bank(filters, torch.device("cpu")).over(3)
+    filters, x = (
+        [{0: 1, 1: 3}, {1: 1, 2: 3}, {2: 1, 30: 1}],
+        np.random.default_rng(0).normal(size=60).astype(np.float32),
+    )
+    bank = Bank(filters, range(-1, 2), torch.device("cpu"))
     expected = [
-        np.average(x[[t - lag for lag in f]], weights=list(f.values())) for t in (40, 41, 42) for f in filters
+        [np.average(x[[t - lag for lag in f]], weights=list(f.values())) for t in (39, 40, 41)]
+        for f in filters
     ]
-    np.testing.assert_allclose(x[40 + offsets.numpy()] @ matrix.numpy(), expected, atol=1e-6)
+    np.testing.assert_allclose(bank(torch.tensor(x)[40 + bank.offsets, None])[..., 0], expected, atol=1e-6)
 
 
 @pytest.fixture
@@ -68,7 +73,7 @@ def test_the_fused_network_matches_one_call_per_step(model, batch):
 
 def test_the_first_step_of_the_window_reaches_the_forecast_through_the_lstm(model, batch):
     steps = batch.steps.clone()
-    steps[:, 0, 0] += 2
+    steps[0, 0] += 2
     change = model.network(replace(batch, steps=steps)) / model.network(batch) - 1
     assert change.abs().mean() > 1e-5
 
@@ -78,14 +83,33 @@ def test_a_span_holds_the_inputs_of_its_windows(trained):
     single = next(windows.blocks.sweep(100, 1000))
     last, span = windows.batch(single), windows.batch(replace(single, origin=single.origin - 4, origins=5))
     for name in ("steps", "summary", "ahead", "plan", "expected"):
-        torch.testing.assert_close(getattr(span, name)[:, 4:], getattr(last, name), atol=1e-3, rtol=1e-3)
+        alone = getattr(last, name)
+        torch.testing.assert_close(
+            getattr(span, name)[..., -alone.shape[-2] :, :], alone, atol=1e-3, rtol=1e-3
+        )
+
+
+def test_the_middle_origin_of_a_span_sees_as_many_steps_as_a_forecast(trained):
+    windows = trained[0].windows
+    spans = next(windows.blocks.draw(range(100), 1000, windows.origins, 100, np.random.default_rng(0)))
+    steps = windows.batch(spans).steps.shape[1]
+    assert np.arange(1, steps + 1)[-windows.origins :].mean() == pytest.approx(windows.window, abs=0.5)
+
+
+def test_a_read_never_takes_values_from_the_rows_beside_it():
+    table = np.array([[1, 2, 3], [np.nan, -5, 6]], np.float32)
+    cpu = torch.device("cpu")
+    bank = Bank([dict.fromkeys(range(4), 1.0)], range(1), cpu)
+    sold, known = Sales([table, table + 10], 3, cpu).read(torch.tensor([[1], [0]]), torch.tensor([2]), bank)
+    assert sold[..., 0].tolist() == [[0, 0, 0, 6], [0, 11, 12, 13]]
+    assert known[..., 0].tolist() == [[0, 0, 1, 1], [0, 1, 1, 1]]
 
 
 def test_weighted_draws_count_every_window_alike(trained):
     windows, targets = trained[0].windows, range(30, 60)
     draws = windows.blocks.draw(targets, 400_000, 8, 10_000, np.random.default_rng(0))
     units, weight = (
-        torch.cat(x)[..., 0] for x in zip(*(windows.outcomes(s, targets) for s in draws), strict=True)
+        torch.cat(x, -1)[0] for x in zip(*(windows.outcomes(s, targets) for s in draws), strict=True)
     )
     assert (units * weight).sum() / weight.sum() == pytest.approx(
         np.nanmean(windows.panel.units[:, 30:60]), rel=0.02

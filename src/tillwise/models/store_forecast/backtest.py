@@ -32,8 +32,8 @@ class Forecasts:
         for position, origin in enumerate(origins):
             for spans in windows.blocks.sweep(origin, nodes):
                 batch = windows.batch(spans)
-                mean[spans.series, position] = network(batch)[:, 0].cpu().numpy()
-                risks[spans.series, position] = batch.risks[:, 0].cpu().numpy()
+                mean[spans.series, position] = network(batch)[:, 0].T.cpu().numpy()
+                risks[spans.series, position] = batch.risks[:, :, 0].cpu().numpy().T
         return cls(mean * panel.is_open(origins)[..., None], risks)
 
 

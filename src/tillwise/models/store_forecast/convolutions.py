@@ -6,8 +6,8 @@ from torch.nn.functional import leaky_relu
 
 
 def propagate(adjacency: Tensor, x: Tensor) -> Tensor:
-    """One sparse product for all steps: x is [node, step, feature]."""
-    return torch.sparse.mm(adjacency, x.flatten(1)).view_as(x)
+    """One sparse product for all steps: x has the nodes on its first axis."""
+    return torch.sparse.mm(adjacency, x.flatten(1)).reshape(x.shape)
 
 
 class Gcn(nn.Module):

@@ -45,10 +45,10 @@ class ForecastSettings(DataSettings):
     )
     conv: Literal["gcn", "gat", "sage"] = setting("gcn", "The kind of graph convolution.")
     layers: Annotated[int, Search(1, 2)] = setting(1, "How many graph convolutions.", ge=1, le=4)
-    window: int = setting(8, "How many periods the LSTM reads.", ge=2, le=120)
+    window: int = setting(16, "How many periods the LSTM reads.", ge=2, le=120)
     hidden: Annotated[int, Search(choices=(16, 24, 48))] = setting(24, "The LSTM's width.", ge=4, le=256)
     learning_rate: Annotated[float, Search(1e-3, 1e-2, log=True)] = setting(
-        4e-3, "AdamW's step size.", gt=0, le=1
+        5e-3, "AdamW's step size.", gt=0, le=1
     )
     dropout: Annotated[float, Search(0.0, 0.5)] = setting(
         0.3, "The share of the head's inputs hidden in each training step.", ge=0, le=0.9

@@ -11,6 +11,7 @@ from tillwise.models.store_forecast.windows import Batch, Windows
 
 BATCH = 64
 DROPOUT = 0.1
+STEPS = 8  # given more, it forecasts lower still and its error grows
 
 
 class Shallow(nn.Module):
@@ -37,7 +38,7 @@ class Shallow(nn.Module):
         return self.joined(torch.cat([numbers, self.categories(codes)], -1))
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.log_units(*_inputs(batch)).clamp(0, 30).expm1()[:, None]
+        return self.log_units(*_inputs(batch)).clamp(0, 30).expm1().T[:, None]
 
 
 def train_shallow(windows: Windows, stop: int, settings: ForecastSettings) -> Shallow:
@@ -46,7 +47,7 @@ def train_shallow(windows: Windows, stop: int, settings: ForecastSettings) -> Sh
     with seeded(settings.seed) as rng:
         rows = []
         for spans in windows.blocks.draw(range(stop), min(count, 100_000), 1, 4096, rng):
-            units, weight = (x[:, 0] for x in windows.outcomes(spans, range(stop)))
+            units, weight = (x[:, 0].T for x in windows.outcomes(spans, range(stop)))
             rows.append((*_inputs(windows.batch(spans)), units.clamp(min=0).log1p(), weight))
         numbers, codes, target, weight = map(torch.cat, zip(*rows, strict=True))
         network = Shallow(numbers.shape[1], codes.shape[1], settings.horizon).to(windows.device)
@@ -66,6 +67,11 @@ def train_shallow(windows: Windows, stop: int, settings: ForecastSettings) -> Sh
 
 def _inputs(batch: Batch) -> tuple[Tensor, Tensor]:
     """The numbers and the label codes of a batch with one origin."""
-    numbers = [batch.units.log1p(), batch.step_numbers, batch.plan, batch.attributes]
-    codes = [batch.identity, batch.ahead_labels]
-    return torch.cat([x.flatten(1) for x in numbers], 1), torch.cat([x.flatten(1) for x in codes], 1).float()
+    numbers = _by_node(
+        batch.units[-STEPS:].log1p(), batch.step_numbers[:, -STEPS:], batch.plan, batch.attributes
+    )
+    return numbers, _by_node(batch.identity, batch.ahead_labels).float()
+
+
+def _by_node(*parts: Tensor) -> Tensor:
+    return torch.cat([part.flatten(0, -2) for part in parts]).T

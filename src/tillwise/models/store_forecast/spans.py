@@ -15,6 +15,9 @@ from scipy.sparse.csgraph import connected_components
 
 from tillwise.models.store_forecast.panel import Panel
 
+# Windows at consecutive origins overlap, so in training one pass of the LSTM serves up to this many.
+MOST_ORIGINS = 16
+
 
 @dataclass(frozen=True)
 class Spans:

@@ -19,8 +19,6 @@ from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.models.store_forecast.spans import Spans
 from tillwise.models.store_forecast.windows import Windows
 
-# Windows at consecutive origins overlap, so one pass of the LSTM serves this many of them.
-ORIGINS = 8
 EPOCH_WINDOWS = 500_000
 VALIDATION_WINDOWS = 200_000
 LEAST_GAIN = 0.0003  # of validation loss, for an epoch to count as progress
@@ -39,7 +37,7 @@ class Pace:
         # A GPU is idle on a CPU's batch, and can afford longer epochs.
         room = 8 if windows.device.type == "cuda" else 1
         epoch = min(held, EPOCH_WINDOWS * room)
-        return cls(epoch, settings.batch_windows or int(np.clip(epoch // 48, 256, 2048 * room**2)))
+        return cls(epoch, settings.batch_windows or int(np.clip(epoch // 48, 256, 4096 * room**2)))
 
 
 class Trainer:
@@ -52,14 +50,16 @@ class Trainer:
             copied.lstm.flatten_parameters()
         self.windows, self.pace, self.steps = windows, pace, 0
         self.batch_units = pace.batch_windows * windows.encoding.horizon * windows.encoding.typical_units
+        self._weights, self._averages = list(self.network.parameters()), list(self.average.parameters())
         self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), settings.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
+            self._weights, settings.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
         )
 
     def epoch(self, rng: np.random.Generator, *stretches: range) -> float:
         """Batches come from each stretch of columns in turn."""
-        nodes, share = max(1, self.pace.batch_windows // ORIGINS), self.pace.epoch_windows / len(stretches)
-        draws = [zip(self.windows.blocks.draw(s, share, ORIGINS, nodes, rng), repeat(s)) for s in stretches]
+        origins, share = self.windows.origins, self.pace.epoch_windows / len(stretches)
+        nodes = max(1, self.pace.batch_windows // origins)
+        draws = [zip(self.windows.blocks.draw(s, share, origins, nodes, rng), repeat(s)) for s in stretches]
         steps = chain.from_iterable(zip(*draws, strict=False))
         loss, weight = torch.stack([self.step(spans, targets) for spans, targets in steps]).sum(0)
         return _finite(loss / weight.clamp(min=1e-9))
@@ -70,11 +70,11 @@ class Trainer:
         loss = (weight * self.network.loss(forecast, units, weight, expected)).sum()
         self.optimiser.zero_grad()
         (loss / self.batch_units).backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         self.optimiser.step()
         self.steps += 1
         kept = 1 - 3 / (self.steps + 2)  # weighs each step by the square of its number
-        get_ema_multi_avg_fn(kept)(list(self.average.parameters()), list(self.network.parameters()), None)
+        get_ema_multi_avg_fn(kept)(self._averages, self._weights, None)
         return torch.stack([loss.detach(), weight.sum()])
 
 
@@ -89,7 +89,7 @@ def train(
     """The network of the best epoch on `validation`, trained on the columns before it, and that epoch."""
     with seeded(settings.seed) as rng:
         held = min(VALIDATION_WINDOWS, 3 * len(validation) * len(windows.panel.keys))
-        checks = list(windows.blocks.draw(validation, held, ORIGINS, 2048, rng))
+        checks = list(windows.blocks.draw(validation, held, windows.origins, 1024, rng))
         network = new_network(windows, settings)
         trainer = Trainer(network, windows, Pace.of(windows, validation.start, settings), settings)
         least, best_epoch = np.inf, 0
@@ -130,7 +130,7 @@ def _validate(
 ) -> tuple[float, float]:
     """The loss and the MAE."""
     answers = [_forward(network, windows, spans, targets) for spans in checks]
-    forecast, units, weight, expected = map(torch.cat, zip(*answers, strict=True))
+    forecast, units, weight, expected = (torch.cat(x, -1) for x in zip(*answers, strict=True))
     weight = weight / weight.sum().clamp(min=1e-9)
     # A few periods run high or low by luck. Left in, that would stop training at the epoch that shared it.
     luck = ((weight * units).sum() / (weight * forecast).sum()).nan_to_num(1).clamp(0.9, 1.1)
