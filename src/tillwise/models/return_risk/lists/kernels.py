@@ -98,11 +98,25 @@ def add_times(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def above(_: Any, lanes: Any, floor: Any) -> Any:
-    """A bit for each lane that is above `floor`."""
+def largest_size(_: Any, lanes: Any) -> Any:
+    """max |lanes|. With the sign bit cleared, floats sort as their bits do."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = builder.fcmp_ordered(">", args[0], _repeated(builder, args[1]))
+        words = ir.VectorType(ir.IntType(64), LANES)
+        sizes = builder.and_(builder.bitcast(args[0], words), words([2**63 - 1] * LANES))
+        kind = ir.FunctionType(words.element, [words])
+        largest = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.umax.v{LANES}i64")
+        return builder.bitcast(builder.call(largest, [sizes]), ir.DoubleType())
+
+    return types.float64(lanes), build
+
+
+@intrinsic
+def at_least(_: Any, lanes: Any, floor: Any) -> Any:
+    """A bit for each lane that reaches `floor`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_ordered(">=", args[0], _repeated(builder, args[1]))
         return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(lanes, types.float64), build
@@ -155,40 +169,56 @@ def distance_sums(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def keep_best(
-    weights: Csr, table: np.ndarray, first: int, count: int, barred: Csr, best: np.ndarray, found: np.ndarray
+    weights: Csr, table: np.ndarray, columns: np.ndarray, barred: Csr, best: np.ndarray, found: np.ndarray
 ) -> None:
-    """Merges `weights @ table`, the scores of `count` columns from `first`, into each row's sorted best.
+    """Merges `weights @ table`, the scores of `columns`, into each row's sorted best.
 
     Scores keep 36 of their 52 bits, so that rounding noise does not break ties. The lower column wins.
     """
     (indptr, sources, data), (barred_from, barred_columns, _) = weights, barred
-    last, scores = best.shape[1] - 1, np.empty((1, LANES))
+    scores, ceilings = np.empty((1, LANES)), np.empty(len(table))
     bits = scores.view(np.int64)
-    for row in range(len(best)):
-        for start in range(0, count, LANES):
+    for start in range(0, len(columns), LANES):
+        real_lanes = (1 << min(LANES, len(columns) - start)) - 1
+        for source in range(len(table)):
+            ceilings[source] = largest_size(load(table, source, start))
+        for row in range(len(best)):
+            # Once a row's list holds popular columns, most other runs cannot reach it and are not summed.
+            floor, ceiling = best[row, -1] - abs(best[row, -1]) * 2.0**-35, 0.0
+            for entry in range(indptr[row], indptr[row + 1]):
+                ceiling += abs(data[entry]) * ceilings[sources[entry]]
+            if ceiling < floor:
+                continue
             total = zeros()
             for entry in range(indptr[row], indptr[row + 1]):
                 total = add_times(total, data[entry], load(table, sources[entry], start))
-            contenders = above(total, best[row, last])
-            if count - start < LANES:
-                contenders &= (1 << (count - start)) - 1
-            if not contenders:
-                continue
+            contenders = at_least(total, floor) & real_lanes
             store(scores, 0, 0, total)
-            for entry in range(barred_from[row], barred_from[row + 1]):
-                lane = barred_columns[entry] - first - start
-                if 0 <= lane < LANES:
-                    contenders &= ~(1 << lane)
             while contenders:
                 lane = trailing_zeros(contenders)  # type: ignore[call-arg]
                 contenders &= contenders - 1
                 bits[0, lane] = (bits[0, lane] + 2**15) >> 16 << 16
-                score, place = scores[0, lane], last
-                if score > best[row, last]:
-                    while place > 0 and score > best[row, place - 1]:
-                        best[row, place], found[row, place] = best[row, place - 1], found[row, place - 1]
-                        place -= 1
-                    best[row, place], found[row, place] = score, first + start + lane
+                score, column, place = scores[0, lane], columns[start + lane], best.shape[1] - 1
+                if not _beats(score, column, best[row, place], found[row, place]):
+                    continue
+                if _holds(barred_columns, barred_from[row], barred_from[row + 1], column):
+                    continue
+                while place > 0 and _beats(score, column, best[row, place - 1], found[row, place - 1]):
+                    best[row, place], found[row, place] = best[row, place - 1], found[row, place - 1]
+                    place -= 1
+                best[row, place], found[row, place] = score, column
+
+
+@njit(cache=True, nogil=True)
+def _beats(score: float, column: int, other_score: float, other_column: int) -> bool:
+    return score > other_score or (score == other_score and column < other_column)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _holds(values: np.ndarray, start: int, stop: int, wanted: int) -> bool:
+    while start < stop and values[start] != wanted:
+        start += 1
+    return start < stop
 
 
 @njit(cache=True, nogil=True)

@@ -28,18 +28,18 @@ class Ranking:
     def _empty(cls, rows: int, length: int) -> Self:
         return cls(np.full((rows, length), -np.inf), np.full((rows, length), -1))
 
-    def _merge(self, weights: Csr, table: np.ndarray, first: int, barred: Csr) -> None:
-        keep_best(weights, padded(table), first, table.shape[1], barred, self.scores, self.found)
+    def _merge(self, weights: Csr, table: np.ndarray, columns: np.ndarray, barred: Csr) -> None:
+        keep_best(weights, padded(table), columns, barred, self.scores, self.found)
 
     @classmethod
     def by_rows(
         cls, score: Callable[[slice], np.ndarray], barred: sparse.csr_array, length: int, width: int
     ) -> Self:
         """`score` gives some rows in full, and needs `width` cells of room for each."""
-        ranking = cls._empty(barred.shape[0], length)
+        ranking, columns = cls._empty(barred.shape[0], length), np.arange(barred.shape[1])
         for rows in blocks(barred.shape[0], CELLS // width):
             each = csr(sparse.eye_array(rows.stop - rows.start, format="csr"))
-            cls(ranking.scores[rows], ranking.found[rows])._merge(each, score(rows), 0, csr(barred[rows]))
+            cls(ranking.scores[rows], ranking.found[rows])._merge(each, score(rows), columns, csr(barred[rows]))
         return ranking
 
     @classmethod
@@ -49,26 +49,31 @@ class Ranking:
         table: Callable[[np.ndarray], np.ndarray],
         barred: sparse.csr_array,
         length: int,
+        popularity: np.ndarray,
     ) -> Self:
-        """`weights @ table(columns)` gives some columns in full. Threads take a run of columns each."""
+        """`weights @ table(columns)` gives some columns in full.
+
+        The most popular go first, which changes no answer and lets most of the others be passed over.
+        """
         rows, count = barred.shape
         # In order of length, so that the processor predicts each row's loop.
         order = np.argsort(np.diff(weights.indptr), kind="stable")
         in_order, not_listed = csr(weights[order]), csr(barred[order])
 
-        def rank(columns: np.ndarray) -> Ranking:
+        def rank(share: np.ndarray) -> Ranking:
             ranking = cls._empty(rows, length)
-            for block in blocks(len(columns), LANES):
-                ranking._merge(in_order, table(columns[block]), columns[block.start], not_listed)
+            for columns in (share[block].copy() for block in blocks(len(share), LANES)):
+                ranking._merge(in_order, table(columns), columns, not_listed)
             return ranking
 
         # numba.get_num_threads() would start its thread pool, after which a fork can hang.
         allowed = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         threads = min(allowed, _MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD)
+        by_popularity = np.argsort(-popularity, kind="stable")
         # BLAS's own threads would spin on the cores that these need.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-            runs = list(pool.map(rank, np.array_split(np.arange(count), threads)))
+            runs = list(pool.map(rank, (by_popularity[thread::threads] for thread in range(threads))))
         scores, found = np.hstack([run.scores for run in runs]), np.hstack([run.found for run in runs])
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :length]
+        best = np.lexsort((found, -scores))[:, :length]
         back = np.argsort(order)
         return cls(scores[back[:, None], best[back]], found[back[:, None], best[back]])

@@ -141,7 +141,8 @@ class ReRank:
                 lambda rows: self.fixed_point(targets[rows]).T * self.scale, barred, length, self._width
             )
         restarts = self._restarts(targets)
-        return Ranking.by_columns(restarts.weights(), partial(self._table, restarts), barred, length)
+        table = partial(self._table, restarts)
+        return Ranking.by_columns(restarts.weights(), table, barred, length, self.prior * self.scale)
 
     def scores(self, targets: Targets, rows: np.ndarray, products: np.ndarray) -> np.ndarray:
         """The score of `targets[rows[n]]` for `products[n]`, and NaN for product -1."""
