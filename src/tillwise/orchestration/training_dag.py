@@ -101,11 +101,9 @@ def _features(context: Context) -> None:
 
 
 def _sweep(context: Context) -> None:
-    if (job := job_of(context)).trials:
-        from tillwise.pipeline.sweep import sweep
+    from tillwise.pipeline.whole import sweep_all
 
-        for objective in job.spec.objectives:
-            sweep(job, objective, progress())
+    sweep_all(job_of(context), progress())
 
 
 def _sweep_share(context: Context) -> None:

@@ -12,33 +12,20 @@ from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.lifecycle import note_moves
 from tillwise.pipeline.locks import exclusive, local_lock
-from tillwise.tracking.registry import Registry
+from tillwise.tracking.registry import Registry, Version
 from tillwise.tracking.runs import Run, find_runs
 
 LOCAL = "process-"
 
 
 def start(job: Job, owner: str, key: str | None = None) -> Job:
-    """`owner` is a DAG run, which takes up its own attempts, or a process, which takes up a dead one's."""
+    """`owner` is a DAG run or a process."""
     key = key or job.key
     note_moves(Registry(job.model))
     with exclusive(job.model):
         champion = Registry(job.model).champion()
-        if owner.startswith(LOCAL):
-            close_abandoned()
-            earlier = [run for run in find_runs(job.model, {"key": key}) if run.status == "KILLED"]
-        else:
-            earlier = [
-                r for r in find_runs(job.model, {"key": key, "owner": owner}) if r.status != "FINISHED"
-            ]
-        if job.data_settings.resumes and champion:  # work that began from an older champion is of no use
-            earlier = [
-                r
-                for r in earlier
-                if r.id == champion.run_id or r.tags.get("champion") == str(champion.number)
-            ]
         tags = _tags(job) | {"key": key, "owner": owner, "champion": champion.number if champion else None}
-        run = earlier[0] if earlier else Run.create(job.model, tags)
+        run = _interrupted(job, owner, key, champion) or Run.create(job.model, tags)
         run.reopen({"owner": owner})
     job = job.model_copy(update={"run_id": run.id})
     if champion and champion.synthetic == job.synthetic:
@@ -49,6 +36,18 @@ def start(job: Job, owner: str, key: str | None = None) -> Job:
         run.log_dataset(name, table.fingerprint, table.source, table.kinds, table.rows)
     job.save()
     return Job.load(job.uri)
+
+
+def _interrupted(job: Job, owner: str, key: str, champion: Version | None) -> Run | None:
+    """A DAG run takes up its own attempts, and a process takes up a dead one's."""
+    if owner.startswith(LOCAL):
+        close_abandoned()
+        runs = [run for run in find_runs(job.model, {"key": key}) if run.status == "KILLED"]
+    else:
+        runs = [run for run in find_runs(job.model, {"key": key, "owner": owner}) if run.status != "FINISHED"]
+    if job.data_settings.resumes and champion:  # work that began from an older champion is of no use
+        runs = [r for r in runs if r.id == champion.run_id or r.tags.get("champion") == str(champion.number)]
+    return next(iter(runs), None)
 
 
 def _resuming(job: Job, champion: int) -> Job:

@@ -49,13 +49,17 @@ def run(request: TrainRequest, out: Path | None, progress: Progress) -> "Registe
 
     with this_process() as owner:
         job = start(job, owner)
-        if job.trials:
-            from tillwise.pipeline.sweep import sweep
-
-            for objective in job.spec.objectives:
-                sweep(job, objective, progress)
+        sweep_all(job, progress)
         _train_and_evaluate(job, progress)
         return register(job, progress, out)
+
+
+def sweep_all(job: Job, progress: Progress) -> None:
+    if job.trials:
+        from tillwise.pipeline.sweep import sweep
+
+        for objective in job.spec.objectives:
+            sweep(job, objective, progress)
 
 
 def check(request: TrainRequest, progress: Progress) -> tuple[Job, Features]:
