@@ -22,3 +22,11 @@ def suggest(typed: str, known: Iterable[str]) -> str:
     if close := get_close_matches(typed.casefold(), names, n=1):
         return f"Did you mean '{names[close[0]]}'?"
     return f"Choose from: {', '.join(names.values()) or 'nothing'}."
+
+
+def refuse_newer(what: str, written: int, supported: int) -> None:
+    if written > supported:
+        raise InputError(
+            f"This {what} was stored by a newer Tillwise, in format version {written}; "
+            f"this one reads up to version {supported}. Upgrade Tillwise to use it."
+        )

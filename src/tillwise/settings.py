@@ -1,7 +1,7 @@
 """Settings are declared once: YAML checks, `--set`, the Airflow form and the sweep all derive from them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -21,6 +21,11 @@ class Search:
 def setting(default: Any, description: str, **limits: Any) -> Any:
     """A field with its help text and pydantic limits, such as `ge=0`."""
     return Field(default, description=description, **limits)
+
+
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], Field(description="Where to train. auto takes a GPU if there is one.")
+]
 
 
 class Options(BaseModel):

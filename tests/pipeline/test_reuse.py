@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 from tests.support import SEGMENTS, cli, three_groups, train_segments
-from tillwise import workspace
 from tillwise.pipeline.extract import extract
 from tillwise.pipeline.request import Given, train_request
 from tillwise.pipeline.store import Store
@@ -17,7 +16,7 @@ def test_unchanged_data_and_data_settings_reuse_the_features(champion, products)
 
 
 def test_extract_follows_a_files_contents(tmp_path):
-    path, store = tmp_path / "products.csv", Store(workspace.store_uri())
+    path, store = tmp_path / "products.csv", Store()
     request = train_request(SEGMENTS, Given({"products": str(path)}))
     seen = []
     for seed in (0, 0, 1):
@@ -28,7 +27,7 @@ def test_extract_follows_a_files_contents(tmp_path):
 
 
 def test_clean_keeps_the_recent_and_all_that_a_version_needs(champion, products, tmp_path):
-    store = Store(workspace.store_uri())
+    store = Store()
     Path(store.uri, "drafts", "being-written").mkdir()
     assert "Removed 0 " in cli("clean")
     cli("clean", "--days", 0)

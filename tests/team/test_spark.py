@@ -16,10 +16,11 @@ from tillwise.data.sample.shop import Shop
 from tillwise.errors import InputError
 from tillwise.models.examples import load_example
 from tillwise.models.kinds import kinds, recipe_of, spec_of
-from tillwise.pipeline import spark, spark_folder
 from tillwise.pipeline.request import Given, score_request
 from tillwise.pipeline.score import score_tables
-from tillwise.pipeline.spark_session import spark_context
+from tillwise.pipeline.spark import output
+from tillwise.pipeline.spark import scoring as spark
+from tillwise.pipeline.spark.session import spark_context
 from tillwise.tracking.registry import Registry
 
 pytestmark = pytest.mark.team
@@ -172,8 +173,8 @@ def test_refusals(champion, tmp_path, source, out, message):
 
 def test_parts_whose_types_differ_are_given_one_schema(tmp_path):
     frames = [pd.DataFrame({"rank": [1], "why": [None]}), pd.DataFrame({"rank": [np.nan], "why": ["cold"]})]
-    parts = [spark_folder.write_part(str(tmp_path), number, frame) for number, frame in enumerate(frames)]
-    spark_folder.retype(parts[0], spark_folder.common_schema(parts))
+    parts = [output.write_part(str(tmp_path), number, frame) for number, frame in enumerate(frames)]
+    output.retype(parts[0], output.common_schema(parts))
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path), pd.DataFrame({"rank": [1, np.nan], "why": [None, "cold"]})
     )

@@ -40,7 +40,7 @@ def score(
 
     with progress_display() as progress, this_process() as owner:
         if engine == "spark":
-            from tillwise.pipeline.spark import score_on_spark
+            from tillwise.pipeline.spark.scoring import score_on_spark
 
             scored = score_on_spark(request, owner, progress, master or "local[*]")
         else:

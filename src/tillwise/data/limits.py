@@ -7,6 +7,7 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 1_000_000_000
 MAX_SHEET_CELLS = 100_000_000
 MAX_BYTES = 8 * 2**30  # of one table's files, and of each file once unpacked
+LONG_NUMBER = 1e15  # from here on a spreadsheet, or a float, loses the last digits of a whole number
 
 
 def check_shape(place: str, rows: int, columns: int) -> None:

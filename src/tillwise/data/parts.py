@@ -17,6 +17,9 @@ class Parts:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
 
+    def __or__(self, other: "Parts") -> "Parts":
+        return Parts(self.frames | other.frames, self.arrays | other.arrays, self.facts | other.facts)
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, frame in self.frames.items():

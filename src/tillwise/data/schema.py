@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# In a frame: id and text are `str` with NaN for blanks, number is float64, flag is float64 holding
-# 0, 1 or NaN, and date is naive datetime64[us].
 Kind = Literal["id", "text", "number", "flag", "date"]
+# In a frame. A flag is 0 or 1, a date has no time zone, and a blank is NaN or NaT.
+DTYPES = {"id": "str", "text": "str", "number": "float64", "flag": "float64", "date": "M8[us]"}
 
 
 @dataclass(frozen=True)

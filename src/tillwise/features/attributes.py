@@ -44,14 +44,14 @@ def label_levels(values: pd.Series) -> list[str]:
     """The commonest spelling of each level, sorted."""
     counts = values.value_counts().to_dict()
     spellings = sorted(counts, key=lambda text: (counts[text], text))
-    return sorted({_folded(text): text for text in spellings}.values())
+    return sorted({folded(text): text for text in spellings}.values())
 
 
 def label_codes(values: pd.Series, levels: Sequence[str]) -> np.ndarray:
     """Codes from `FIRST_LEVEL` up, with `MISSING` and `UNSEEN` reserved."""
-    known = {_folded(level): code for code, level in enumerate(levels, FIRST_LEVEL)}
+    known = {folded(level): code for code, level in enumerate(levels, FIRST_LEVEL)}
     position, spellings = pd.factorize(values)  # a blank is at -1
-    return np.array([*(known.get(_folded(text), UNSEEN) for text in spellings), MISSING])[position]
+    return np.array([*(known.get(folded(text), UNSEEN) for text in spellings), MISSING])[position]
 
 
 def id_codes(values: pd.Series, known: Sequence[str]) -> np.ndarray:
@@ -60,6 +60,6 @@ def id_codes(values: pd.Series, known: Sequence[str]) -> np.ndarray:
     return np.where(position >= 0, position + FIRST_LEVEL, np.where(values.isna(), MISSING, UNSEEN))
 
 
-def _folded(text: str) -> str:
+def folded(text: object) -> str:
     """People type one category in any case or letter width, and some end it with a full stop."""
     return unicodedata.normalize("NFKC", str(text)).casefold().rstrip(".")

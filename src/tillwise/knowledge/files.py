@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from tillwise import workspace
 from tillwise.data.storage import locate, reaching
 from tillwise.data.write import write_bytes
-from tillwise.errors import InputError
+from tillwise.errors import InputError, refuse_newer
 from tillwise.knowledge.schema import FORMAT_VERSION
 
 TRIPLES_FILE = "triples.parquet"
@@ -44,6 +44,5 @@ def read_triples(location: str) -> pa.Table:
         version = int((stored.schema_arrow.metadata or {})[VERSION_KEY])
     except (KeyError, pa.ArrowInvalid):
         raise InputError(f"{location} is damaged, or was not written by `tillwise graph build`.") from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{location} has format {version}, from a newer Tillwise. Upgrade to open it.")
+    refuse_newer("graph", version, FORMAT_VERSION)
     return stored.read()

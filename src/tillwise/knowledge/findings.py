@@ -4,9 +4,8 @@ import pandas as pd
 
 from tillwise.knowledge import drawings
 from tillwise.knowledge.query import Graph, Node
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Block, Grid, Section
 
-Blocks = list[str | Figure | Grid]
 _ROWS_SHOWN = 200
 
 
@@ -45,7 +44,7 @@ def sections(graph: Graph, merges: pd.DataFrame) -> list[Section]:
     ]
 
 
-def _groups(graph: Graph) -> Blocks:
+def _groups(graph: Graph) -> list[Block]:
     largest = (
         'SELECT e.object AS name, count(*) AS stores, min(a.object) AS "one of them" '
         "FROM edges e JOIN attributes a USING (subject_type, subject) "
@@ -59,7 +58,7 @@ def _groups(graph: Graph) -> Blocks:
     ]
 
 
-def _links(graph: Graph, merges: pd.DataFrame) -> Blocks:
+def _links(graph: Graph, merges: pd.DataFrame) -> list[Block]:
     twins = graph.sql("""
         SELECT e.subject AS store, e.object AS other, a.object AS name, round(1000 * e.value) AS metres
         FROM edges e JOIN attributes a USING (subject_type, subject)

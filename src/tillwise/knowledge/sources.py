@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from tillwise.data.frames import with_columns
 from tillwise.data.schema import Table
 from tillwise.errors import InputError
 from tillwise.knowledge.inputs import TABLES, GraphSettings
 from tillwise.knowledge.linking import tidy
 
 OWNERS = {"store": "stores", "product": "products", "customer": "customers"}  # nodes with the user's ids
-_DTYPES = {"number": "float64", "date": "M8[us]"}
 
 
 @dataclass
@@ -54,8 +54,7 @@ def prepare(tables: Mapping[str, pd.DataFrame], settings: GraphSettings) -> Sour
 
 
 def _complete(given: pd.DataFrame, table: Table) -> pd.DataFrame:
-    dtypes = {column.name: _DTYPES.get(column.kind, "str") for column in table.columns}
-    frame = given.reindex(columns=list(dtypes)).astype(dtypes)
+    frame = with_columns(given, table.columns)
     return frame.assign(
         **{column.name: tidy(frame[column.name]) for column in table.columns if column.kind == "text"}
     )

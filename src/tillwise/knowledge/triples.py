@@ -5,11 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from tillwise.data.schema import DTYPES
 from tillwise.knowledge.schema import RELATIONS, TRIPLES
 
-_DTYPES = {
-    column.name: {"number": "float64", "date": "M8[us]"}.get(column.kind, "str") for column in TRIPLES.columns
-}
+_DTYPES = {column.name: DTYPES[column.kind] for column in TRIPLES.columns}
 _DECLARED = {(relation.subject_type, relation.predicate, relation.object_type) for relation in RELATIONS}
 
 

@@ -101,8 +101,6 @@ class Evaluation:
 class Recipe(ABC, Generic[D, S, P]):
     """Each method may run in a process of its own, so state passes only through its arguments."""
 
-    predictor: type[P]
-
     @abstractmethod
     def sample(self, shop: Shop) -> Tables:
         """The sample shop's tables for this model."""

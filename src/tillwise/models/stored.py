@@ -12,9 +12,9 @@ from pydantic import BaseModel
 from tillwise.data.parts import Parts
 from tillwise.data.read import read_frame
 from tillwise.data.schema import Column, Kind, Table
-from tillwise.errors import InputError
+from tillwise.errors import InputError, refuse_newer
 from tillwise.models.contract import Predictor, Tables
-from tillwise.models.kinds import recipe_of, spec_of
+from tillwise.models.kinds import predictor_of, spec_of
 from tillwise.models.scoring import CHUNK_ROWS, score
 from tillwise.models.spec import Spec, Task
 
@@ -57,7 +57,7 @@ class StoredModel:
     @classmethod
     def load(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
-        return cls(manifest, recipe_of(manifest.kind).predictor.from_parts(Parts.load(folder / "predictor")))
+        return cls(manifest, predictor_of(manifest.kind).from_parts(Parts.load(folder / "predictor")))
 
     def reading(self, task: Task, name: str) -> dict[str, Any]:
         """The reader's arguments for one of the task's tables, so that it is read as in training."""
@@ -108,11 +108,3 @@ def choose_task(spec: Spec, given: Iterable[str]) -> Task:
         f"This model does not score {' with '.join(sorted(names)) or 'without a table'}. "
         f"Give {'; or '.join(ways)}."
     )
-
-
-def refuse_newer(what: str, written: int, supported: int) -> None:
-    if written > supported:
-        raise InputError(
-            f"This {what} was stored by a newer Tillwise, in format version {written}; "
-            f"this one reads up to version {supported}. Upgrade Tillwise to use it."
-        )

@@ -5,7 +5,6 @@ from typing import Any
 
 from airflow.sdk import DAG, Context, TriggerRule, chain
 
-from tillwise import workspace
 from tillwise.data.options import ReadOptions
 from tillwise.orchestration import form
 from tillwise.orchestration.approval import Approval
@@ -86,7 +85,7 @@ def _extract(context: Context) -> str:
     from tillwise.pipeline.runs import start
     from tillwise.pipeline.store import Store
 
-    store = Store(workspace.store_uri())
+    store = Store()
     job = start(Job.of(request, extract(request, store, progress()), store), owner(context))
     for name, table in job.tables.items():
         log.info("%s: %s rows from %s%s", name, table.rows, table.source, ", unchanged" * table.reused)

@@ -2,14 +2,22 @@
 
 import json
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
+from zipfile import BadZipFile
 
+import pandas as pd
 from pydantic import BaseModel
 
-from tillwise.errors import InputError
+from tillwise.data.parts import Parts
+from tillwise.errors import InputError, refuse_newer
 from tillwise.models.contract import Metrics
-from tillwise.models.stored import refuse_newer
+from tillwise.models.examples import load_example
+from tillwise.models.stored import StoredModel
+from tillwise.pipeline.features import load_features
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.train import Training
 from tillwise.report.blocks import Section
@@ -78,3 +86,37 @@ def copy_results(source: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name in RESULTS:
         Path(shutil.copyfile(source / name, out / f".{name}.part")).replace(out / name)
+
+
+@contextmanager
+def draft_bundle(out: Path) -> Iterator[Path]:
+    """Where to write a bundle, which then replaces any in `out`."""
+    if out.exists() and not (out / RECORD).exists() and set(out.iterdir()) - set(out.glob(".part-*")):
+        raise InputError(
+            f"{out} holds other files. Give --out a new folder, or an earlier bundle to replace."
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    for abandoned in out.glob(".part-*"):
+        shutil.rmtree(abandoned)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".part-") as scratch:
+        yield (draft := Path(scratch, "bundle"))
+        # The record goes first and returns last, so a half-replaced bundle is never taken for a whole one.
+        (out / RECORD).unlink(missing_ok=True)
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == RECORD):
+            shutil.rmtree(out / path.name, ignore_errors=True)
+            path.replace(out / path.name)
+
+
+def check_whole(bundle: Path, record: Record) -> None:
+    """Opens every part, so that a bundle that was copied badly registers nothing."""
+    try:
+        StoredModel.load(bundle / "model")
+        load_features(bundle / "features")
+        Parts.load(bundle / "model" / "profile")
+        pd.read_parquet(bundle / "predictions.parquet")
+        for task in record.job.spec.tasks:
+            load_example(bundle / "model", task)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
+        raise InputError(f"{bundle} is incomplete ({error}). Copy the whole folder again.") from None

@@ -2,7 +2,6 @@
 
 import time
 
-from tillwise import workspace
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.runs import close_abandoned
 from tillwise.pipeline.store import Store
@@ -16,7 +15,7 @@ DRAFTS_KEPT_DAYS = 7  # a younger one may belong to a step that is still at work
 
 def clean(days: float) -> tuple[int, int]:
     """Remove what has not been used for `days`. Returns how many entries went, and their bytes."""
-    store, now = Store(workspace.store_uri()), time.time()
+    store, now = Store(), time.time()
     close_abandoned()
     running = find_runs(None, {"role": "model"}, running=True)
     needed = {name for run in running for name in _needed_by(run.id, store)}

@@ -5,7 +5,6 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from tillwise import workspace
 from tillwise.data.options import ReadOptions
 from tillwise.data.sample.merchants import merchant_tables
 from tillwise.data.sample.shop import Shop
@@ -41,12 +40,12 @@ class GraphJob(BaseModel):
         """Returns the store's entry, from which any worker can load the job."""
         text = self.model_dump_json()
         entry = f"jobs/graph-{digest(text)}"
-        _store().make(entry, lambda folder: (folder / "job.json").write_bytes(text.encode()))
+        Store().make(entry, lambda folder: (folder / "job.json").write_bytes(text.encode()))
         return entry
 
     @classmethod
     def load(cls, entry: str) -> Self:
-        with _store().open(entry) as folder:
+        with Store().open(entry) as folder:
             return cls.model_validate_json((folder / "job.json").read_bytes())
 
 
@@ -67,16 +66,16 @@ def extract_graph(given: Given, out: str | None, progress: Progress) -> GraphJob
             f"{out} holds a graph of your data. Give its tables, or a new folder for the sample's."
         )
     if synthetic:
-        tables = extract_sample(merchant_tables(Shop()), TABLES, _store())
+        tables = extract_sample(merchant_tables(Shop()), TABLES, Store())
     else:
-        tables = extract_tables(given, TABLES, _store(), progress)
+        tables = extract_tables(given, TABLES, Store(), progress)
     return GraphJob(tables=tables, settings=pick(GraphSettings, given.settings), synthetic=synthetic, out=out)
 
 
 def publish_graph(job: GraphJob, progress: Progress) -> list[str]:
     """Builds the graph and writes its three files. Returns what to tell the user."""
     progress("Building the graph", 0, 1)
-    built = build_graph(load_tables(job.tables, _store()), job.settings)
+    built = build_graph(load_tables(job.tables, Store()), job.settings)
     progress("Writing the report", 0, 1)
     graph = Graph(built.triples)
     headline, alerts = findings.headline(graph, built.merges), [SYNTHETIC] * job.synthetic
@@ -103,7 +102,3 @@ def _exists(location: str) -> bool:
 def _is_synthetic(out: str) -> bool:
     files, path = locate(f"{out}/{REPORT_FILE}")
     return files.exists(path) and SYNTHETIC.encode() in files.cat_file(path)
-
-
-def _store() -> Store:
-    return Store(workspace.store_uri())

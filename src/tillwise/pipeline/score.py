@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from tillwise import workspace
 from tillwise.data.options import ReadOptions
 from tillwise.data.parts import Parts
 from tillwise.data.read import Reading, read_table
@@ -101,8 +100,7 @@ def check_out(request: ScoreRequest) -> None:
 
 
 def default_out(model: str, run: Run) -> str:
-    root = Store(workspace.store_uri()).uri
-    return f"{root}/outputs/{model}-{run.id}.parquet"
+    return f"{Store().uri}/outputs/{model}-{run.id}.parquet"
 
 
 def stamp(answer: pd.DataFrame, version: int) -> pd.DataFrame:

@@ -8,6 +8,8 @@ from pathlib import Path
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from tillwise import workspace
+
 # Written last, and again at each reuse, so that `clean` sees the entry as recent.
 SEAL = "sealed"
 
@@ -15,8 +17,9 @@ SEAL = "sealed"
 class Store:
     """Holds entries: folders, named `shelf/key`, that appear whole or not at all and never change."""
 
-    def __init__(self, uri: str) -> None:
-        self.uri = uri.rstrip("/")
+    def __init__(self, uri: str | None = None) -> None:
+        """By default, the workspace's."""
+        self.uri = (uri or workspace.store_uri()).rstrip("/")
         self._files, self._root = fsspec.url_to_fs(self.uri, use_listings_cache=False)
         self._local = isinstance(self._files, LocalFileSystem)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from tillwise.pipeline.bundle import Record, Verdict
 from tillwise.pipeline.extract import Extracted
 from tillwise.pipeline.trials import best_settings
-from tillwise.report.blocks import Figure, Grid, Section, show
+from tillwise.report.blocks import Block, Grid, Section, show
 from tillwise.report.page import render
 
 CHAMPION_SETTINGS = "champion_settings"  # the baseline that the gate adds
@@ -90,7 +90,7 @@ def data_section(
             (name, table.source, table.rows_read, table.rows - sum(later.values()), "; ".join(reasons))
         )
     counts = pd.DataFrame(rows, columns=["table", "source", "rows read", "rows used", "left out"])
-    blocks: list[str | Figure | Grid] = [Grid.of("", counts)] if rows else []
+    blocks: list[Block] = [Grid.of("", counts)] if rows else []
     return Section(
         "The data", [*blocks, *(note for table in tables.values() for note in table.notes), *notes]
     )

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from tillwise.models.spec import Objective
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.trials import Trial, best_trial, search_space
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Block, Figure, Section
 from tillwise.report.charts import COLOURS, chart
 
 
 def sweep_section(job: Job, trials: Sequence[Trial]) -> Section | None:
-    blocks: list[str | Figure | Grid] = []
+    blocks: list[Block] = []
     for objective in job.spec.objectives:
         tried = [trial for trial in trials if trial.objective == objective.metric]
         if (best := best_trial(objective, tried)) is None:

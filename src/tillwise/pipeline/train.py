@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from tillwise.data.parts import Parts
 from tillwise.models.contract import Metrics, Predictor, Tables, Trained
 from tillwise.models.examples import save_examples
+from tillwise.models.kinds import predictor_of
 from tillwise.models.stored import Manifest, StoredModel
 from tillwise.pipeline.features import job_features
 from tillwise.pipeline.job import Job
@@ -120,4 +121,4 @@ def _training(folder: Path) -> Training:
 
 
 def _predictor(job: Job, folder: Path) -> Predictor:
-    return job.recipe.predictor.from_parts(Parts.load(folder))
+    return predictor_of(job.kind).from_parts(Parts.load(folder))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from tillwise import workspace
 from tillwise.data.parts import Parts
 from tillwise.models.contract import Metrics, Tables
 from tillwise.models.spec import Task
@@ -46,7 +45,7 @@ def watch(
     run.tag({"drift": bool(alarms)} | ({"drift.reasons": " ".join(alarms)} if alarms else {}))
     live = {}
     if outcome and answer is not None:
-        store = Store(workspace.store_uri())
+        store = Store()
         store.make(_entry(run), lambda folder: answer.to_parquet(folder / "scored.parquet"))
         if any(outcome in frame and frame[outcome].notna().any() for frame in tables.values()):
             live = _live_accuracy(name, run, model, tables, store)

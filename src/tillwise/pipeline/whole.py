@@ -9,21 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zipfile import BadZipFile
 
-import pandas as pd
-
-from tillwise import workspace
-from tillwise.data.parts import Parts
 from tillwise.errors import InputError
 from tillwise.models.contract import Features
-from tillwise.models.examples import load_example
-from tillwise.models.stored import StoredModel
-from tillwise.pipeline.bundle import RECORD, Record
+from tillwise.pipeline.bundle import RECORD, Record, check_whole, draft_bundle
 from tillwise.pipeline.config import load_config
 from tillwise.pipeline.evaluate import evaluate
 from tillwise.pipeline.extract import extract
-from tillwise.pipeline.features import build_features, job_features, load_features
+from tillwise.pipeline.features import build_features, job_features
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.options import RunOptions
 from tillwise.pipeline.request import TrainRequest
@@ -43,7 +36,7 @@ def prepare(request: TrainRequest, store: Store, progress: Progress) -> Job:
 
 
 def run(request: TrainRequest, out: Path | None, progress: Progress) -> "Registered":
-    job = prepare(request, Store(workspace.store_uri()), progress)
+    job = prepare(request, Store(), progress)
     from tillwise.pipeline.register import register
     from tillwise.pipeline.runs import start, this_process
 
@@ -69,45 +62,22 @@ def check(request: TrainRequest, progress: Progress) -> tuple[Job, Features]:
 
 
 def fit(request: TrainRequest, out: Path, progress: Progress) -> Record:
-    if out.exists() and not (out / RECORD).exists() and set(out.iterdir()) - set(out.glob(".part-*")):
-        raise InputError(
-            f"{out} holds other files. Give --out a new folder, or an earlier bundle to replace."
-        )
-    out.mkdir(parents=True, exist_ok=True)
-    for abandoned in out.glob(".part-*"):
-        shutil.rmtree(abandoned)
-    with _scratch_store() as store, tempfile.TemporaryDirectory(dir=out, prefix=".part-") as scratch:
+    with draft_bundle(out) as draft, _scratch_store() as store:
         job = prepare(request, store, progress)
         _train_and_evaluate(job, progress)
-        draft = Path(scratch, "bundle")
         with store.open(job.entry("bundle")) as bundle, store.open(job.features_entry) as features:
             shutil.copytree(bundle, draft, ignore=shutil.ignore_patterns(SEAL))
             # The gate fits the champion's settings on them.
             shutil.copytree(features, draft / "features", ignore=shutil.ignore_patterns(SEAL))
-        # The record goes first and returns last, so a half-replaced bundle is never taken for a whole one.
-        (out / RECORD).unlink(missing_ok=True)
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == RECORD):
-            shutil.rmtree(out / path.name, ignore_errors=True)
-            path.replace(out / path.name)
     return Record.load(out)
 
 
 def register_bundle(bundle: Path, progress: Progress) -> "Registered":
-    record, store = Record.load(bundle), Store(workspace.store_uri())
+    record, store = Record.load(bundle), Store()
     config = load_config(record.job.model)
     if config.kind != record.job.kind:
         raise InputError(f"{bundle} holds a {record.job.kind}, but {record.job.model} is another kind here.")
-    try:
-        StoredModel.load(bundle / "model")
-        load_features(bundle / "features")
-        Parts.load(bundle / "model" / "profile")
-        pd.read_parquet(bundle / "predictions.parquet")
-        for task in record.job.spec.tasks:
-            load_example(bundle / "model", task)
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, BadZipFile) as error:
-        raise InputError(f"{bundle} is incomplete ({error}). Copy the whole folder again.") from None
+    check_whole(bundle, record)
     from tillwise.pipeline.register import register
     from tillwise.pipeline.runs import start, this_process
 

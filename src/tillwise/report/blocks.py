@@ -32,10 +32,13 @@ class Grid:
         return cls(title, [str(name) for name in frame.columns], rows, numeric, caption)
 
 
+Block = str | Figure | Grid  # a string is a paragraph
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: list[str | Figure | Grid]  # a string is a paragraph
+    blocks: list[Block]
 
 
 def show(value: Any, spec: str | None = None) -> str:

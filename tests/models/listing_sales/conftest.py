@@ -5,6 +5,7 @@ from tillwise.data.parts import Parts
 from tillwise.data.read import read_frame
 from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Context, Trained
+from tillwise.models.listing_sales.predictor import ListingPredictor
 from tillwise.models.listing_sales.recipe import RECIPE
 from tillwise.models.listing_sales.settings import ListingSettings
 from tillwise.models.listing_sales.spec import SPEC
@@ -26,7 +27,7 @@ def train(tmp_path):
 
     def stored(predictor):
         predictor.to_parts().save(tmp_path / "predictor")
-        return RECIPE.predictor.from_parts(Parts.load(tmp_path / "predictor"))
+        return ListingPredictor.from_parts(Parts.load(tmp_path / "predictor"))
 
     def run(rows, champion=None, **values):
         settings, context = ListingSettings(**values), Context(champion=lambda: champion)

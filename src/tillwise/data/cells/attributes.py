@@ -10,11 +10,11 @@ from tillwise.data.cells.parsed import Fault, Parsed, cast_if_plain, matches, si
 from tillwise.data.cells.stored import MIXED, TEXT, TIME, Cells, as_text, is_number, to_mask
 from tillwise.data.cells.style import Style
 from tillwise.data.cells.text import parse_flags, parse_text, parse_verbatim
+from tillwise.data.limits import LONG_NUMBER
 from tillwise.data.schema import Kind
 
 _SAMPLE_ROWS = 1_000
 _MOSTLY = 0.8
-_LONG_CODE = 1e15  # whole numbers from here on are codes, and would lose digits
 
 
 def parse_attribute(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
@@ -43,7 +43,7 @@ def _parse_typed(cells: Cells, style: Style) -> tuple[Kind, Parsed] | None:
         return "date", parse_dates(cells, style)
     if is_number(cells):
         parsed = parse_numbers(cells, style)
-        is_code = pa.types.is_integer(cells.type) and (np.abs(parsed.values) >= _LONG_CODE).any()
+        is_code = pa.types.is_integer(cells.type) and (np.abs(parsed.values) >= LONG_NUMBER).any()
         return None if is_code else ("number", parsed)
 
     text = as_text(cells)
@@ -71,7 +71,7 @@ def _parse_measure(cells: Cells, text: Cells, style: Style) -> tuple[Kind, Parse
     """Numbers, unless the cells are codes made of digits."""
     parsed = parse_numbers(cells, style)
     readable = ~parsed.blanks()
-    suspects = to_mask(pc.starts_with(text, "0")) | (np.abs(parsed.values) >= _LONG_CODE)
+    suspects = to_mask(pc.starts_with(text, "0")) | (np.abs(parsed.values) >= LONG_NUMBER)
     if matches(text.filter(suspects), r"0\d+|\d{16,}").any():
         return None
     strays = next((fault for fault in parsed.faults if fault.unreadable), None)

@@ -12,10 +12,10 @@ import pyarrow.csv
 
 from tillwise.data.cells.stored import TEXT, TIME, Cells, as_text, from_pandas
 from tillwise.data.cells.text import FORMULA_START
+from tillwise.data.limits import LONG_NUMBER
 from tillwise.errors import InputError
 
 EXCEL_ROWS, EXCEL_LETTERS = 1_048_575, 32_767
-_EXCEL_DIGITS = 1e15
 
 
 def to_parquet(frame: pd.DataFrame, place: str) -> bytes:
@@ -78,7 +78,7 @@ def _needs_text(value: object) -> bool:
     """Text, and numbers that Excel would round or cannot hold."""
     if isinstance(value, float):
         return math.isinf(value)
-    return isinstance(value, str) or (isinstance(value, int) and abs(value) >= _EXCEL_DIGITS)
+    return isinstance(value, str) or (isinstance(value, int) and abs(value) >= LONG_NUMBER)
 
 
 def _columns(frame: pd.DataFrame) -> list[Cells]:

@@ -14,8 +14,6 @@ from tillwise.data.headers import HEADER_SEARCH_ROWS, count_known, find_header, 
 from tillwise.data.raw import Raw
 from tillwise.errors import InputError, suggest
 
-_EXCEL_DIGITS = 1e15  # Excel keeps fifteen digits of a number
-
 
 def read_workbook(data: bytes, place: str, sheet: str | None, table: str, expected: Collection[str]) -> Raw:
     try:
@@ -98,7 +96,7 @@ def _open(book: CalamineWorkbook, name: str) -> CalamineSheet:
 
 
 def _value(cell: Any) -> Any:
-    if isinstance(cell, float | int) and abs(cell) >= _EXCEL_DIGITS:
+    if isinstance(cell, float | int) and abs(cell) >= limits.LONG_NUMBER:
         return f"{cell:.14e}"  # still a number, but never mistaken for a whole id
     return cell.value if isinstance(cell, CellError) else None if cell == "" else cell
 

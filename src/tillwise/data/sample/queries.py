@@ -26,22 +26,8 @@ _TEMPLATES = (
     "opening hours on sunday",
 )
 _SYLLABLES = (
-    "ar",
-    "bel",
-    "cor",
-    "dun",
-    "el",
-    "fen",
-    "gal",
-    "hol",
-    "kin",
-    "lo",
-    "mar",
-    "nor",
-    "os",
-    "tam",
-    "vik",
-)
+    "ar", "bel", "cor", "dun", "el", "fen", "gal", "hol", "kin", "lo", "mar", "nor", "os", "tam", "vik",
+)  # fmt: skip
 
 
 def query_tables(shop: Shop) -> dict[str, pd.DataFrame]:

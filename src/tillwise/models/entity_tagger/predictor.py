@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from tillwise.data.parts import Parts
+from tillwise.features.weights import load_weights, weight_parts
 from tillwise.models.contract import Predictor, Tables
 from tillwise.models.entity_tagger.batches import Example, by_length, collate, pad
 from tillwise.models.entity_tagger.corpus import span_frame, with_texts
@@ -20,7 +21,6 @@ from tillwise.models.entity_tagger.lexicon import Lexicon, Matches
 from tillwise.models.entity_tagger.network import GraphHead, PlainHead
 from tillwise.models.entity_tagger.text import Passage, cut
 
-_HEAD = "head."
 _BATCH = 32
 _PLAIN_FIELDS = ("labels", "lowercase", "vocabulary", "fine_tuned", "device")
 
@@ -87,21 +87,21 @@ class Tagger(Predictor):
         return spans.sort_values(["row", "start"], ignore_index=True)
 
     def to_parts(self) -> Parts:
-        weights = {_HEAD + name: weight.numpy() for name, weight in self.head.state_dict().items()}
-        facts: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        return Parts(
-            {"lexicon": pd.DataFrame({"word": self.lexicon.words}, dtype="str")},
-            {**self.stored_encoder.arrays, **weights, "lexicon_traits": self.lexicon.traits},
-            {**self.stored_encoder.facts, **facts, "head": self.head.sizes},
-        )
+        facts = {name: getattr(self, name) for name in _PLAIN_FIELDS} | {"head": self.head.sizes}
+        words = pd.DataFrame({"word": self.lexicon.words}, dtype="str")
+        own = Parts({"lexicon": words}, {"lexicon_traits": self.lexicon.traits}, facts)
+        return self.stored_encoder | weight_parts(self.head, "head") | own
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         head = GraphHead(**parts.facts["head"]).eval()
-        head.load_state_dict({name: torch.tensor(parts.arrays[_HEAD + name]) for name in head.state_dict()})
+        load_weights(head, "head", parts)
         return cls(
             lexicon=Lexicon(parts.frames["lexicon"]["word"].tolist(), parts.arrays["lexicon_traits"]),
             stored_encoder=encoder_parts(parts),
             head=head,
             **{name: parts.facts[name] for name in _PLAIN_FIELDS},
         )
+
+
+PREDICTOR = Tagger

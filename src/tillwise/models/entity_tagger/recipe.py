@@ -12,8 +12,6 @@ from tillwise.models.entity_tagger.training import tag, train, train_onward
 
 
 class TaggerRecipe(Recipe[TaggerDataSettings, TaggerSettings, Tagger]):
-    predictor = Tagger
-
     def sample(self, shop: Shop) -> Tables:
         return query_tables(shop)
 

@@ -1,6 +1,6 @@
-from typing import Annotated, Literal
+from typing import Annotated
 
-from tillwise.settings import Search, Settings, setting
+from tillwise.settings import Device, Search, Settings, setting
 
 
 class TaggerDataSettings(Settings):
@@ -10,9 +10,7 @@ class TaggerDataSettings(Settings):
         min_length=1,
     )
     encoder_layers: int = setting(8, "How many of the encoder's layers to keep. Fewer are faster.", ge=1)
-    device: Literal["auto", "cpu", "cuda"] = setting(
-        "auto", "Where to train. auto takes a GPU if there is one."
-    )
+    device: Device = "auto"
     dev_share: float = setting(
         0.1, "The share of train that a sweep validates on when dev is not given.", gt=0, le=0.5
     )

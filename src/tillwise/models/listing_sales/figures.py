@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from tillwise.models.contract import Metrics
 from tillwise.models.listing_sales.learner import Learner
 from tillwise.models.listing_sales.metrics import log_errors
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import GREY, bars, chart, lines
 
 
@@ -67,7 +67,7 @@ def accuracy_section(
 
 def model_section(learner: Learner, relevance: pd.Series, times: pd.DataFrame) -> Section:
     rbf = learner.rbf
-    blocks: list[str | Figure | Grid] = [
+    blocks: list[Block] = [
         f"The model compares a listing with the latest {len(rbf.y):,} that it has seen, using the "
         f"{rbf.kernel.name} kernel and a ridge λ of {rbf.ridge:.2g}.",
         bars(

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tillwise.errors import InputError
+from tillwise.features.attributes import folded
 
 UNKNOWN_CREDIT = "其他"
 _NUMERALS = {
@@ -26,7 +26,7 @@ def label(value: Any) -> str:
     """One spelling whatever the case, spacing, width or final stop, and for 38 as text or as a number."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "".join(unicodedata.normalize("NFKC", str(value)).casefold().split()).rstrip(".")
+    return folded("".join(str(value).split()))
 
 
 def category_code(text: str) -> float:

@@ -80,3 +80,6 @@ class ListingPredictor(Predictor):
         rbf.hold(arrays["x"], arrays["log_sales"])
         learner = Learner(settings, encoder, rbf, arrays["errors"].tolist())
         return cls(learner, Ledger(attributes, facts["keys"], arrays["fingerprints"]))
+
+
+PREDICTOR = ListingPredictor

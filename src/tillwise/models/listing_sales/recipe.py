@@ -24,8 +24,6 @@ _PROGRESS_ROWS = 50_000
 
 
 class ListingRecipe(Recipe[ListingData, ListingSettings, ListingPredictor]):
-    predictor = ListingPredictor
-
     def sample(self, shop: Shop) -> Tables:
         return {"listings": listings(shop)}
 

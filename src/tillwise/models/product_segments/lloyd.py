@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from tillwise.features.aligned import aligned_zeros
+
 BLOCK = 512  # rows
 WIDTH = 8  # columns that one pass over a block takes; a constant, so that the compiler unrolls them
-_CACHE_LINE = 64  # bytes
 
 kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
@@ -30,20 +31,13 @@ class Packed(NamedTuple):
 def pack(points: np.ndarray) -> Packed:
     """`points` should be centred, to make the most of single precision."""
     rows, metrics = points.shape
-    blocks = _aligned_zeros(-(-rows // BLOCK), -(-(metrics + 1) // WIDTH) * WIDTH, BLOCK)
+    blocks = aligned_zeros((-(-rows // BLOCK), -(-(metrics + 1) // WIDTH) * WIDTH, BLOCK), np.float32)
     for block, start in zip(blocks, range(0, rows, BLOCK), strict=True):
         part = points[start : start + BLOCK]
         block[:metrics, : len(part)], block[metrics, : len(part)] = part.T, 1
     totals = blocks.sum(axis=(0, 2), dtype=float)
-    return Packed(points, blocks, totals, float(np.einsum("ij,ij", points, points)), _aligned_zeros(3, BLOCK))
-
-
-def _aligned_zeros(*shape: int) -> np.ndarray:
-    """A vector load that straddles two cache lines costs double."""
-    size = 4 * int(np.prod(shape))
-    room = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
-    return room[start : start + size].view(np.float32).reshape(shape)
+    squares = float(np.einsum("ij,ij", points, points))
+    return Packed(points, blocks, totals, squares, aligned_zeros((3, BLOCK), np.float32))
 
 
 @kernel

@@ -71,3 +71,6 @@ class Segments(Predictor):
             parts.arrays["history"],
             parts.facts["last_inherited"],
         )
+
+
+PREDICTOR = Segments

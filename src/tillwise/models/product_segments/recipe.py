@@ -7,17 +7,17 @@ from tillwise.data.sample.product_metrics import product_metrics
 from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Context, Evaluation, Features, Metrics, Recipe, Tables, Trained
 from tillwise.models.product_segments.assess import measure, measured_rows, neighbours, try_k
+from tillwise.models.product_segments.baselines import OURS, compare
 from tillwise.models.product_segments.catalogue import Catalogue, prepare
 from tillwise.models.product_segments.describe import contrasts, describe
 from tillwise.models.product_segments.numbering import largest_first
 from tillwise.models.product_segments.predictor import Segments
 from tillwise.models.product_segments.search import cluster
 from tillwise.models.product_segments.settings import SegmentSettings, SpaceSettings
+from tillwise.models.product_segments.story import Story
 
 
 class SegmentsRecipe(Recipe[SpaceSettings, SegmentSettings, Segments]):
-    predictor = Segments
-
     def sample(self, shop: Shop) -> Tables:
         return {"products": product_metrics(shop)}
 
@@ -56,10 +56,6 @@ class SegmentsRecipe(Recipe[SpaceSettings, SegmentSettings, Segments]):
     def evaluate(
         self, features: Features, trained: Trained[SegmentSettings, Segments], context: Context
     ) -> Evaluation:
-        # Scoring imports this module too, and needs neither scikit-learn nor Matplotlib.
-        from tillwise.models.product_segments.baselines import OURS, compare
-        from tillwise.models.product_segments.story import Story
-
         catalogue, model, settings = Catalogue.of(features), trained.final, trained.settings
         labels, sample = model.labels(catalogue.kept), measured_rows(catalogue, settings)
         runs = compare(catalogue, sample, settings, context)

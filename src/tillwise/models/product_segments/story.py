@@ -11,7 +11,7 @@ from tillwise.models.product_segments.catalogue import Catalogue
 from tillwise.models.product_segments.describe import contrasts
 from tillwise.models.product_segments.predictor import Segments
 from tillwise.models.product_segments.settings import SegmentSettings
-from tillwise.report.blocks import Figure, Grid, Section, show
+from tillwise.report.blocks import Block, Grid, Section, show
 
 _TYPICAL = 3  # products shown for each segment
 _MOST_COLUMNS = 10
@@ -68,7 +68,7 @@ class Story:
         }
         return pd.DataFrame(columns).sort_values("Segment")
 
-    def _segments(self) -> list[str | Figure | Grid]:
+    def _segments(self) -> list[Block]:
         model, catalogue, space = self.model, self.catalogue, self.model.space
         heaviest = np.sort(np.argsort(-space.weight, kind="stable")[:_MOST_COLUMNS])
         shown = [space.metrics[j] for j in heaviest]
@@ -105,7 +105,7 @@ class Story:
         typical = self.catalogue.kept.iloc[nearest][columns]
         return typical.set_axis(numbers[nearest]).reset_index(names="Segment", allow_duplicates=True)
 
-    def _weights(self) -> list[str | Figure | Grid]:
+    def _weights(self) -> list[Block]:
         space = self.model.space
         words = ["Each metric is scaled from 0 to 1."]
         if self.settings.weighting == "entropy":
@@ -119,7 +119,7 @@ class Story:
             )
         return [" ".join(words), figures.weights(space)]
 
-    def _neighbours(self) -> list[str | Figure | Grid]:
+    def _neighbours(self) -> list[Block]:
         near, k = self.near, self.settings.k
         acceptable = near[near["small_segments"] == 0]
         rule = f"every segment has at least {self.settings.min_segment_share * 100:g}% of the products"
@@ -141,7 +141,7 @@ class Story:
         grid = Grid.of("Neighbouring values of k", table, formats={"Smallest segment": ".1%"})
         return [advice, figures.silhouette_by_k(near, k), grid]
 
-    def _comparison(self) -> list[str | Figure | Grid]:
+    def _comparison(self) -> list[Block]:
         by_method = self.runs.reindex(columns=["method", *_COMPARED]).groupby("method", sort=False)
         means, spreads = by_method.mean().round(3), by_method.std().round(3)
         table = (means.map(show) + " ± " + spreads.map(show)).where(means.notna()).rename(columns=_COMPARED)

@@ -5,28 +5,20 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from tillwise.data.frames import with_columns
 from tillwise.errors import InputError
 from tillwise.models.return_risk.ledger import match_returns
+from tillwise.models.return_risk.spec import ORDERS
 
 DAY = np.timedelta64(1, "D")
-_DTYPES = {
-    "order_id": "str",
-    "customer_id": "str",
-    "product_id": "str",
-    "ordered_at": "M8[us]",
-    "price": "float64",
-    "quantity": "float64",
-}
-LINE_COLUMNS = list(_DTYPES)
+LINE_COLUMNS = ["order_id", "customer_id", "product_id", "ordered_at", "price", "quantity"]
+_COLUMNS = {column.name: column for column in ORDERS.columns}
 
 
 def complete(orders: pd.DataFrame) -> pd.DataFrame:
     """Every column that describes a line, blank where it was absent, and none of the outcomes."""
-    columns = {
-        name: orders[name].astype(dtype) if name in orders else pd.Series(index=orders.index, dtype=dtype)
-        for name, dtype in _DTYPES.items()
-    }
-    return pd.DataFrame(columns | {"quantity": columns["quantity"].fillna(1)})
+    lines = with_columns(orders, (_COLUMNS[name] for name in LINE_COLUMNS))
+    return lines.assign(quantity=lines["quantity"].fillna(1))
 
 
 def baskets(lines: pd.DataFrame) -> np.ndarray:

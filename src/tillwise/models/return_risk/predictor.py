@@ -84,15 +84,14 @@ class ReturnRisk(Predictor):
         return judge(scored, tables["orders"], self.history)
 
     def to_parts(self) -> Parts:
-        history, classifier = self.history.to_parts(), self.classifier.to_parts()
-        return Parts(
-            history.frames | classifier.frames,
-            history.arrays | classifier.arrays,
-            history.facts | classifier.facts | {"settings": self.settings.model_dump()},
-        )
+        settings = Parts(facts={"settings": self.settings.model_dump()})
+        return self.history.to_parts() | self.classifier.to_parts() | settings
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         return cls(
             ReturnSettings(**parts.facts["settings"]), History.from_parts(parts), Classifier.from_parts(parts)
         )
+
+
+PREDICTOR = ReturnRisk

@@ -32,8 +32,6 @@ STUDY_CUSTOMERS = 1_000
 
 
 class ReturnRiskRecipe(Recipe[DataSettings, ReturnSettings, ReturnRisk]):
-    predictor = ReturnRisk
-
     def __init__(self) -> None:
         self._last_rows: tuple[Features, object, Rows] | None = None
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from tillwise.models.slate_policy.settings import TRAITS
 from tillwise.models.slate_policy.simulation.world import World
-from tillwise.report.blocks import Figure, Grid, Section, show
+from tillwise.report.blocks import Block, Figure, Grid, Section, show
 from tillwise.report.charts import COLOURS, GREY, chart, shorten
 
 POLICIES = {
@@ -94,7 +94,7 @@ def _topic_mix(shown: pd.DataFrame) -> Figure:
 
 def simulation(world: World, calibration: dict[str, dict[str, float]] | None) -> Section:
     rules = world.rules
-    blocks: list[str | Figure | Grid] = [
+    blocks: list[Block] = [
         f"Each step offers {rules.candidate_count} of {len(world.catalog):,} products in "
         f"{len(world.topics):,} topics, and shows {rules.slate_size}. "
         f"The choice model is {rules.choice_model}."

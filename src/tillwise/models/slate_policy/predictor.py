@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 
 from tillwise.data.parts import Parts
+from tillwise.features.weights import load_weights, weight_parts
 from tillwise.models.contract import Predictor, Tables
 from tillwise.models.slate_policy.agent.slateq import SlateQ, new_agent
 from tillwise.models.slate_policy.inputs.assumptions import Assumptions
@@ -68,14 +68,14 @@ class SlatePolicy(Predictor):
         return agent
 
     def to_parts(self) -> Parts:
-        parts = self.agent.world.to_parts()
-        parts.arrays |= {f"network.{name}": w.numpy() for name, w in self.agent.network.state_dict().items()}
-        parts.facts |= {"settings": self.agent.settings.model_dump(), "assumptions": asdict(self.assumed)}
-        return parts
+        facts = {"settings": self.agent.settings.model_dump(), "assumptions": asdict(self.assumed)}
+        return self.agent.world.to_parts() | weight_parts(self.agent.network, "network") | Parts(facts=facts)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         agent = new_agent(World.from_parts(parts), SlateSettings(**parts.facts["settings"]))
-        names = agent.network.state_dict()
-        agent.network.load_state_dict({name: torch.tensor(parts.arrays[f"network.{name}"]) for name in names})
+        load_weights(agent.network, "network", parts)
         return cls(agent, Assumptions(**parts.facts["assumptions"]))
+
+
+PREDICTOR = SlatePolicy

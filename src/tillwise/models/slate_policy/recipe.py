@@ -8,6 +8,7 @@ from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Context, Evaluation, Features, Metrics, Recipe, Tables, Trained
 from tillwise.models.slate_policy.agent.slateq import new_agent
 from tillwise.models.slate_policy.agent.training import train
+from tillwise.models.slate_policy.evaluation import evaluate
 from tillwise.models.slate_policy.inputs.assumptions import Assumptions
 from tillwise.models.slate_policy.inputs.build import build_features
 from tillwise.models.slate_policy.inputs.examples import example_requests
@@ -19,8 +20,6 @@ from tillwise.models.slate_policy.study import run_study
 
 
 class SlateRecipe(Recipe[WorldSettings, SlateSettings, SlatePolicy]):
-    predictor = SlatePolicy
-
     def sample(self, shop: Shop) -> Tables:
         """None: with no tables, `features` builds the world that the settings name."""
         return {}
@@ -52,8 +51,6 @@ class SlateRecipe(Recipe[WorldSettings, SlateSettings, SlatePolicy]):
     def evaluate(
         self, features: Features, trained: Trained[SlateSettings, SlatePolicy], context: Context
     ) -> Evaluation:
-        from tillwise.models.slate_policy.evaluation import evaluate  # only this step needs matplotlib
-
         return evaluate(features, trained.held_out.agent, trained.study, context)
 
     def examples(self, features: Features) -> dict[str, Tables]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from tillwise.models.contract import Metrics
 from tillwise.models.store_forecast.prepare import Prepared
 from tillwise.models.store_forecast.store_map import store_section
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import COLOURS, GREY, chart
 
 SHOWN_ROWS = 12
@@ -112,7 +112,7 @@ class Findings:
         )
         return Grid.of("Error by horizon", table, caption, PERCENT)
 
-    def _sample_stores(self) -> list[str | Figure | Grid]:
+    def _sample_stores(self) -> list[Block]:
         """The best seller of a large, a middling and a small store."""
         rows = self.next_period
         sizes = rows.groupby("store_id")["units"].sum().sort_values(ascending=False)
@@ -121,7 +121,7 @@ class Findings:
             sizes.index[int(rank * (len(sizes) - 1))]: size
             for size, rank in (("small", 0.8), ("middling", 0.5), ("large", 0.05))
         }
-        figures: list[str | Figure | Grid] = []
+        figures: list[Block] = []
         for store, size in reversed(picks.items()):
             own = rows[rows["store_id"] == store]
             product = own.groupby("product_id")["units"].sum().idxmax()

@@ -9,6 +9,7 @@ import torch
 
 from tillwise.data.parts import Parts
 from tillwise.errors import InputError
+from tillwise.features.weights import load_weights, weight_parts
 from tillwise.models.contract import Metrics, Predictor, Tables
 from tillwise.models.store_forecast.allocation import allocate
 from tillwise.models.store_forecast.backtest import Forecasts, as_rows
@@ -24,8 +25,6 @@ from tillwise.models.store_forecast.periods import distinct_days, refuse_stray_d
 from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.models.store_forecast.spec import FORECAST
 from tillwise.models.store_forecast.windows import Windows
-
-WEIGHTS = "network."
 
 
 @dataclass
@@ -103,27 +102,21 @@ class Forecaster(Predictor):
         return errors(actual, due["forecast"].to_numpy(), (due["lower"].to_numpy(), due["upper"].to_numpy()))
 
     def to_parts(self) -> Parts:
-        parts = self.encoding.to_parts()
-        parts.arrays |= {
-            WEIGHTS + name: weights.numpy() for name, weights in self.network.state_dict().items()
-        }
-        parts.facts |= {
+        facts = {
             "settings": self.settings.model_dump(mode="json"),
             "widths": asdict(self.network.widths),
             "intervals": asdict(self.intervals),
             "best_epoch": self.best_epoch,
             "device": self.device,
         }
-        return parts
+        return self.encoding.to_parts() | weight_parts(self.network, "network") | Parts(facts=facts)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         facts = parts.facts
         settings = ForecastSettings(**facts["settings"])
         network = make_network(Widths(**facts["widths"]), settings)
-        network.load_state_dict(
-            {name: torch.tensor(parts.arrays[WEIGHTS + name]) for name in network.state_dict()}
-        )
+        load_weights(network, "network", parts)
         encoding = Encoding.from_parts(parts)
         return cls(
             settings,
@@ -147,3 +140,6 @@ class Forecaster(Predictor):
         if last < first:
             raise InputError(f"sales covers no whole {calendar.rhythm.noun}. Give a longer history.")
         return max(first, last + 1 - self.history_periods), last
+
+
+PREDICTOR = Forecaster

@@ -123,11 +123,11 @@ def prepare(tables: Tables, settings: DataSettings) -> Features:
     recent = recent[recent["product_id"] == recent["product_id"][recent["units"].idxmax()]]
     busiest = recent.groupby("store_id")["units"].sum().nlargest(3).index
     example = recent.loc[recent["store_id"].isin(busiest), CORE + drivers.names]
-    fitted, dense = encoding.to_parts(), panel.to_parts()
+    parts = encoding.to_parts() | panel.to_parts()
     return Features(
-        fitted.frames | dense.frames | {"example": example},
-        fitted.arrays | dense.arrays,
-        fitted.facts | dense.facts | {"split": asdict(split), "listed_stores": len(table)},
+        parts.frames | {"example": example},
+        parts.arrays,
+        parts.facts | {"split": asdict(split), "listed_stores": len(table)},
         notes + store_notes + _describe(encoding, panel, cells),
         {"sales": {why: int(rows.sum()) for why, rows in unused.items() if rows.any()}},
     )

@@ -13,8 +13,6 @@ from tillwise.models.store_forecast.settings import DataSettings, ForecastSettin
 
 
 class ForecastRecipe(Recipe[DataSettings, ForecastSettings, Forecaster]):
-    predictor = Forecaster
-
     def sample(self, shop: Shop) -> Tables:
         return {"sales": store_sales(shop), "stores": shop.stores}
 

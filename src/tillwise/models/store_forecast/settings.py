@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from tillwise.settings import Search, Settings, setting
+from tillwise.settings import Device, Search, Settings, setting
 
 Frequency = Literal["daily", "weekly", "monthly"]
 Link = Literal["near", "chain", "trade_area"]
@@ -67,6 +67,4 @@ class ForecastSettings(DataSettings):
         ge=16,
         le=2**20,
     )
-    device: Literal["auto", "cpu", "cuda"] = setting(
-        "auto", "Where to train. auto takes a GPU if there is one."
-    )
+    device: Device = "auto"

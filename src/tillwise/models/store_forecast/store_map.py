@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from tillwise.models.store_forecast.prepare import Prepared
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import COLOURS, GREY, chart
 
 CLOSE_UP_DEGREES = 0.12
@@ -17,9 +17,7 @@ def store_section(data: Prepared, verdict: str) -> Section:
     places, pairs = stores.table[["longitude", "latitude"]].to_numpy(float), stores.pairs
     degree = np.bincount(pairs.ravel(), minlength=len(places))
     located = ~np.isnan(places).any(axis=1)
-    blocks: list[str | Figure | Grid] = [
-        verdict if len(pairs) else "No two stores are linked, so the graph adds nothing."
-    ]
+    blocks: list[Block] = [verdict if len(pairs) else "No two stores are linked, so the graph adds nothing."]
     if located.any():
         caption = f"{len(pairs):,} links among {len(places):,} stores."
         blocks.append(_map("The store graph", places, pairs, degree, located, caption))

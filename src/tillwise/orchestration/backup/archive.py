@@ -11,8 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-from tillwise.errors import InputError
-from tillwise.models.stored import refuse_newer
+from tillwise.errors import InputError, refuse_newer
 
 FORMAT_VERSION = 1
 MANIFEST = "tillwise-backup.json"

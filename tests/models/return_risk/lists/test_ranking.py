@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from tillwise.models.return_risk.lists.kernels import padded
 from tillwise.models.return_risk.lists.ranking import Ranking
 
 
@@ -20,7 +21,7 @@ def test_passing_over_columns_changes_no_list(seed):
 
     popularity, marks = size if seed % 3 else rng.random(count), sparse.csr_array(barred)
     for ranking in (
-        Ranking.by_columns(weights, lambda columns: table[:, columns], marks, length, popularity),
+        Ranking.by_columns(weights, lambda columns: padded(table[:, columns]), marks, length, popularity),
         Ranking.by_rows(lambda block: weights[block] @ table, marks, length, count),
     ):
         np.testing.assert_array_equal(ranking.found[:, :count], expected)

@@ -8,7 +8,7 @@ from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.lines.metrics import riskiest_tenth
 from tillwise.models.return_risk.side import Side, bands
 from tillwise.report import charts
-from tillwise.report.blocks import Figure, Grid, Section, show
+from tillwise.report.blocks import Block, Figure, Grid, Section, show
 
 TOP = 10
 MOST_CHARTS = 12
@@ -74,7 +74,7 @@ def _returned_value(name: str, scored: pd.DataFrame) -> Grid:
 def attributes_section(history: History) -> Section:
     sides = {"customer": history.customers, "product": history.products}
     attributes = [(whose, side, name) for whose, side in sides.items() for name in side.attributes]
-    blocks: list[str | Figure | Grid] = [_rate_by(*attribute) for attribute in attributes[:MOST_CHARTS]]
+    blocks: list[Block] = [_rate_by(*attribute) for attribute in attributes[:MOST_CHARTS]]
     if len(attributes) > MOST_CHARTS:
         blocks.append(
             f"These are the first {MOST_CHARTS} of {len(attributes)} attributes. The model uses all."

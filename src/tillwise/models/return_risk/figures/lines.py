@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from tillwise.models.return_risk.delay import Delay
 from tillwise.models.return_risk.lines.metrics import calibration, riskiest_tenth
 from tillwise.report import charts
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Block, Figure, Grid, Section
 
 
 def lines_section(scored: pd.DataFrame, baselines: dict[str, np.ndarray], delay: Delay) -> Section:
@@ -19,7 +19,7 @@ def lines_section(scored: pd.DataFrame, baselines: dict[str, np.ndarray], delay:
         f"back in the end, and {probability @ scored['share_due']:,.0f} by the end of the data, when "
         f"{scored['returned'].sum():,} had."
     )
-    blocks: list[str | Figure | Grid] = [
+    blocks: list[Block] = [
         summary,
         _gains(scored, baselines),
         _calibration(scored),

@@ -9,6 +9,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from tillwise.models.return_risk.lists.kernels import padded
+
 CELLS = 2**21  # in a dense block: 16 MB
 Map = Callable[[np.ndarray], np.ndarray]
 
@@ -63,8 +65,8 @@ class Factored:
         return sparse.hstack([weights for weights, _ in self.terms], format="csr")
 
     def table(self, columns: np.ndarray) -> np.ndarray:
-        """self @ columns = self.weights() @ self.table(columns)"""
-        return np.concatenate([basis.forward(columns) for _, basis in self.terms])
+        """self @ columns = self.weights() @ self.table(columns), once the table's padding is dropped."""
+        return padded(*(basis.forward(columns) for _, basis in self.terms))
 
     def transposed(self, rows: slice = slice(None)) -> np.ndarray:
         """Some rows in full, as columns."""

@@ -15,6 +15,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import models, register_model
 from scipy import sparse
 
+from tillwise.features.aligned import aligned_zeros
+
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 LANES = 32
 intrinsic: Any = extending.intrinsic  # whose stubs count the typing context among a call's arguments
@@ -26,12 +28,11 @@ def csr(matrix: sparse.csr_array) -> Csr:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(np.float64)
 
 
-def padded(values: np.ndarray) -> np.ndarray:
-    """A copy whose rows are whole runs of lanes, filled out with zeros, and start on a cache line."""
-    rows, width = len(values), -(-values.shape[1] // LANES) * LANES
-    room = np.zeros(rows * width + 8)
-    out = room[-room.ctypes.data % 64 // 8 :][: rows * width].reshape(rows, width)
-    out[:, : values.shape[1]] = values
+def padded(*parts: np.ndarray) -> np.ndarray:
+    """The parts, one above the other, in rows that zeros fill out to whole runs of lanes."""
+    width = parts[0].shape[1]
+    out = aligned_zeros((sum(map(len, parts)), -(-width // LANES) * LANES), np.float64)
+    np.concatenate(parts, out=out[:, :width])
     return out
 
 
@@ -154,7 +155,7 @@ def chebyshev_step(
 @njit(cache=True, nogil=True)
 def distance_sums(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
     """out[k] = Σ |knots[k] − knots[l]| values[l] for sorted knots, by a running sum from each end."""
-    out = np.zeros_like(values)
+    out = np.zeros(values.shape)
     count, width = values.shape
     for start, stop, step in ((1, count, 1), (count - 2, -1, -1)):
         passed, total = np.zeros(width), np.zeros(width)
@@ -195,7 +196,7 @@ def keep_best(
             contenders = at_least(total, floor) & real_lanes
             store(scores, 0, 0, total)
             while contenders:
-                lane = trailing_zeros(contenders)  # type: ignore[call-arg]
+                lane: int = trailing_zeros(contenders)  # type: ignore[call-arg]
                 contenders &= contenders - 1
                 bits[0, lane] = (bits[0, lane] + 2**15) >> 16 << 16
                 score, column, place = scores[0, lane], columns[start + lane], best.shape[1] - 1

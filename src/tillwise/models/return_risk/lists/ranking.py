@@ -29,7 +29,7 @@ class Ranking:
         return cls(np.full((rows, length), -np.inf), np.full((rows, length), -1))
 
     def _merge(self, weights: Csr, table: np.ndarray, columns: np.ndarray, barred: Csr) -> None:
-        keep_best(weights, padded(table), columns, barred, self.scores, self.found)
+        keep_best(weights, table, columns, barred, self.scores, self.found)
 
     @classmethod
     def by_rows(
@@ -39,7 +39,8 @@ class Ranking:
         ranking, columns = cls._empty(barred.shape[0], length), np.arange(barred.shape[1])
         for rows in blocks(barred.shape[0], CELLS // width):
             each = csr(sparse.eye_array(rows.stop - rows.start, format="csr"))
-            cls(ranking.scores[rows], ranking.found[rows])._merge(each, score(rows), columns, csr(barred[rows]))
+            part = cls(ranking.scores[rows], ranking.found[rows])
+            part._merge(each, padded(score(rows)), columns, csr(barred[rows]))
         return ranking
 
     @classmethod
@@ -51,7 +52,7 @@ class Ranking:
         length: int,
         popularity: np.ndarray,
     ) -> Self:
-        """`weights @ table(columns)` gives some columns in full.
+        """`weights @ table(columns)` gives some columns in full, from a `padded` table.
 
         The most popular go first, which changes no answer and lets most of the others be passed over.
         """

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from tillwise.data.frames import with_columns
 from tillwise.errors import InputError
 from tillwise.features.attributes import FIRST_LEVEL, label_codes, label_levels
 from tillwise.models.contract import Features
 from tillwise.models.slate_policy.inputs.events import balance, miss_weight
+from tillwise.models.slate_policy.spec import CATALOG
 
-COLUMNS = {"product_id": "str", "topic": "str", "price": "float64", "quality": "float64"}
 NO_TOPIC = "(no topic)"
 BANDS = 5
 MOST_TOPICS = 20_000
 
 
-def with_columns(products: pd.DataFrame) -> pd.DataFrame:
-    """`COLUMNS`, blank where absent."""
-    return products.reindex(columns=list(COLUMNS)).astype(COLUMNS)
+def as_products(products: pd.DataFrame) -> pd.DataFrame:
+    return with_columns(products, CATALOG.columns)
 
 
 def respelled(topics: pd.Series, known: Sequence[str]) -> pd.Series:
@@ -37,7 +37,7 @@ def complete_catalog(
 ) -> tuple[pd.DataFrame, list[float]]:
     """The catalog, and the prices that divide its topics if it had none. Tells `found` what was done."""
     logged = None if counted is None else _logged_products(counted)
-    catalog = logged if given is None else with_columns(given).set_index("product_id")
+    catalog = logged if given is None else as_products(given).set_index("product_id")
     assert catalog is not None
     if logged is not None:
         if (given is None or catalog["quality"].isna().any()) and logged["quality"].notna().any():
@@ -71,7 +71,7 @@ def complete_catalog(
 
 
 def _logged_products(counted: pd.DataFrame) -> pd.DataFrame:
-    rows = with_columns(counted)
+    rows = as_products(counted)
     # Logs write 0 for a price that was not recorded.
     price = rows["price"].where(rows["price"] > 0).groupby(rows["product_id"]).median()
     commonest = rows.groupby(["product_id", "topic"]).size().sort_values(ascending=False, kind="stable")

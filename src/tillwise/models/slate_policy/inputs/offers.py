@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tillwise.models.slate_policy.inputs.assumptions import Assumptions
-from tillwise.models.slate_policy.inputs.catalog import NO_TOPIC, price_band, respelled, with_columns
+from tillwise.models.slate_policy.inputs.catalog import NO_TOPIC, as_products, price_band, respelled
 from tillwise.models.slate_policy.simulation.world import World
 
 BLOCK_CELLS = 30_000  # sessions × candidates scored together: few enough to stay in the cache
@@ -16,7 +16,7 @@ def offered(candidates: pd.DataFrame, sessions: pd.Index) -> pd.DataFrame:
     """These sessions' candidates, once each. `session` is a position in `sessions`, or −1 for shared."""
     owner = candidates.reindex(columns=["session_id"])["session_id"].astype("str")
     session = sessions.get_indexer(owner)
-    rows = with_columns(candidates).assign(session=session)[owner.isna() | (session >= 0)]
+    rows = as_products(candidates).assign(session=session)[owner.isna() | (session >= 0)]
     return rows.drop_duplicates(["session", "product_id"]).sort_values("session", kind="stable")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tillwise.errors import InputError, suggest
 from tillwise.models.slate_policy.inputs.assumptions import Assumptions
-from tillwise.models.slate_policy.inputs.catalog import with_columns
+from tillwise.models.slate_policy.inputs.catalog import as_products
 from tillwise.models.slate_policy.inputs.events import Evidence, balance
 from tillwise.models.slate_policy.inputs.offers import described
 from tillwise.models.slate_policy.inputs.profiles import interest_names
@@ -50,7 +50,7 @@ def stated_visits(sessions: pd.DataFrame, offers: pd.DataFrame, world: World, as
 
 def logged_visits(counted: pd.DataFrame, offers: pd.DataFrame, world: World, assumed: Assumptions) -> Visits:
     session = pd.factorize(counted["session_id"])[0]
-    topic = _event_topics(with_columns(counted).assign(session=session), offers, world, assumed)
+    topic = _event_topics(as_products(counted).assign(session=session), offers, world, assumed)
     topics, usual = _topics(world, assumed, pd.concat([offers["topic"], topic]))
     evidence = Evidence.of(counted, session, topics.get_indexer(topic), len(topics))
 

@@ -23,7 +23,7 @@ from tillwise.data.raw import Raw
 from tillwise.data.read import Reading, read_raw
 from tillwise.data.schema import Kind, Table
 from tillwise.errors import InputError
-from tillwise.pipeline.spark_pieces import Layout, Piece
+from tillwise.pipeline.spark.pieces import Layout, Piece
 
 EachPiece = Callable[[Callable[[Piece], Any]], list[Any]]  # runs a function on every piece
 

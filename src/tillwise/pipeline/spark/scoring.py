@@ -20,15 +20,15 @@ from tillwise.models.contract import Tables
 from tillwise.models.scoring import CHUNK_ROWS
 from tillwise.models.spec import Task
 from tillwise.models.stored import StoredModel, choose_task
-from tillwise.pipeline import spark_folder
 from tillwise.pipeline.options import WatchOptions, pick
 from tillwise.pipeline.request import ScoreRequest
 from tillwise.pipeline.score import VERSION_COLUMN, Scored, open_run, read_inputs, remarks, resolve_version
-from tillwise.pipeline.spark_chunks import Scorer, by_key, by_position, check_unique, joined
-from tillwise.pipeline.spark_folder import Part
-from tillwise.pipeline.spark_pieces import Layout, lay_out
-from tillwise.pipeline.spark_session import spark_context
-from tillwise.pipeline.spark_typing import PieceReader
+from tillwise.pipeline.spark import output
+from tillwise.pipeline.spark.chunks import Scorer, by_key, by_position, check_unique, joined
+from tillwise.pipeline.spark.output import Part
+from tillwise.pipeline.spark.pieces import Layout, lay_out
+from tillwise.pipeline.spark.reading import PieceReader
+from tillwise.pipeline.spark.session import spark_context
 from tillwise.pipeline.watch import watch
 from tillwise.progress import Progress
 from tillwise.tracking.registry import Registry
@@ -56,14 +56,14 @@ def score_on_spark(
     if not (request.given.inputs and request.out):
         raise InputError("Spark needs a table and a place, as in --input TABLE=big.parquet --out x.parquet.")
     task, out = choose_task(request.spec, request.given.inputs), request.out
-    spark_folder.check_folder(out, request.given.inputs.values())
+    output.check_folder(out, request.given.inputs.values())
     version = resolve_version(request)
     with Registry(request.model).files(version.number) as folder:
         model, profile = StoredModel.load(folder), Parts.load(folder / "profile")
         scorer = Scorer.of(folder, task)
     others, notes = read_inputs(request, model, task, task.tables[1:])
 
-    with spark_folder.draft_of(out) as draft:
+    with output.draft_of(out) as draft:
         progress("Starting Spark", 0, 1)
         with spark_context(master) as spark:
             progress("Reading", 0, 1)
@@ -76,7 +76,7 @@ def score_on_spark(
         whole = chunks.layout.rows <= WATCHED_ROWS
         answer = _collect(parts) if whole and model.spec.outcome else None
         run = open_run(request, version, task, owner)
-        spark_folder.publish(parts, draft, out)
+        output.publish(parts, draft, out)
 
     progress("Comparing with the training data", 0, 1)
     tables, options = {task.tables[0].name: sample, **others}, pick(WatchOptions, request.given.settings)
@@ -144,12 +144,12 @@ def _score(
 def _write(spark: "SparkContext", answers: "RDD[pd.DataFrame]", version: int, draft: str) -> list[Part]:
     stamp = {VERSION_COLUMN: version}
     written = answers.mapPartitionsWithIndex(
-        lambda number, frames: [spark_folder.write_part(draft, number, f.assign(**stamp)) for f in frames]
+        lambda number, frames: [output.write_part(draft, number, f.assign(**stamp)) for f in frames]
     ).collect()
     parts = [part for part in written if part.rows] or written[:1]
-    schema = spark_folder.common_schema(parts)
+    schema = output.common_schema(parts)
     if odd := [part for part in parts if not part.schema.equals(schema, check_metadata=True)]:
-        spark.parallelize(odd, len(odd)).map(partial(spark_folder.retype, schema=schema)).collect()
+        spark.parallelize(odd, len(odd)).map(partial(output.retype, schema=schema)).collect()
     return parts
 
 

@@ -1,0 +1,1 @@
+"""Scores a large Parquet table on Spark."""
