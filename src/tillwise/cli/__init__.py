@@ -7,7 +7,7 @@ import click
 
 from tillwise.cli import backup, graph, registry, scoring, servers, training
 from tillwise.errors import InputError, ServerError
-from tillwise.startup import collect_less_often
+from tillwise.startup import tune_process
 
 
 class _Refusal(click.ClickException):
@@ -40,7 +40,7 @@ tillwise.add_command(graph.graph)
 
 
 def main() -> None:
-    collect_less_often()
+    tune_process()
     # A polite kill, or a closed terminal, tidies up as Ctrl-C does.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected

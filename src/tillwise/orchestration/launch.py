@@ -8,7 +8,7 @@ import gc
 import sys
 from importlib import import_module
 
-from tillwise.startup import collect_less_often
+from tillwise.startup import tune_process
 
 LIBRARIES = (
     "airflow.providers.standard.operators.hitl",
@@ -28,7 +28,7 @@ LIBRARIES = (
 )
 
 if __name__ == "__main__":
-    collect_less_often()
+    tune_process()
     from airflow.__main__ import main
 
     if sys.argv[1] in ("scheduler", "celery"):

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 from tillwise.models.listing_sales.cholesky import factorise
 from tillwise.models.listing_sales.kernels import SHAPES, Kernel
@@ -48,7 +49,10 @@ def _learn(name: str, numbers: int, content: bytes, count: int) -> np.ndarray:
 
     bounds = [(-10.0, 3.0)] * (len(start) - 1) + [(np.log(1e-4), np.log(100))]
     options = {"maxiter": 40, "ftol": 1e-5}
-    return np.exp(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+    # NumPy and SciPy each bring a BLAS, and here the idle one's threads would spin while the other works.
+    with threadpool_limits(1, "blas"):
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return np.exp(found.x)
 
 
 def misfit(kernel: Kernel, ridge: float, x: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:

@@ -13,7 +13,7 @@ from tillwise.models.return_risk.dataset import Dataset
 from tillwise.models.return_risk.lines.metrics import line_metrics
 from tillwise.models.return_risk.lines.topics import Topic, reasons
 from tillwise.models.return_risk.lines.training import Rows, fit_classifier
-from tillwise.models.return_risk.lines.trees import add_effects, export
+from tillwise.models.return_risk.lines.trees import add_effects, bin_edges, binned, grow
 from tillwise.models.return_risk.recipe import RECIPE
 from tillwise.models.return_risk.settings import ReturnSettings
 
@@ -27,13 +27,23 @@ def test_exported_trees_score_as_scikit_learn_does(depth):
     y = x[:, 0] * x[:, 1] + x[:, 2] + rng.normal(size=1000) > 0
     x[(rng.random(1000) < 0.3) & y, 2] = np.nan
     x[:, 3] = 0
-    model = HistGradientBoostingClassifier(max_iter=15, max_depth=depth).fit(x, y)
+    x[:, 1], weights = x[:, 1].round(), rng.random(1000)
+    model = HistGradientBoostingClassifier(max_iter=15, max_depth=depth, max_bins=20)
+    (forest, start), effects = grow(model, x, y, weights), np.zeros((1000, 4))
+    edges = np.array([bin_edges(values, weights, 20) for values in x.T])
     x[::7, 0] = np.nan  # never blank in training
-    forest, effects = export(model, depth), np.zeros((1000, 4))
     add_effects(forest, x.T.copy(), np.arange(4, dtype=np.uint32), effects)
-    start = model._baseline_prediction.item() + forest["value"][:, 1].sum()
-    np.testing.assert_allclose(start + effects.sum(axis=1), model.decision_function(x), atol=1e-12)
+    np.testing.assert_allclose(
+        start + effects.sum(axis=1), model.decision_function(binned(x, edges)), atol=1e-12
+    )
     assert not effects[:, 3].any()
+
+
+def test_bins_hold_equal_weight():
+    values = np.random.default_rng(0).normal(size=10_000)
+    weights = np.exp(values)
+    held = np.bincount(bin_edges(values, weights, 10).searchsorted(values), weights)
+    np.testing.assert_allclose(held, weights.sum() / 10, rtol=0.02)
 
 
 def test_changing_later_outcomes_changes_no_earlier_features(shop_features):

@@ -16,7 +16,7 @@ from tillwise.models.return_risk.delay import outcomes, overall_rate
 from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.lines.classifier import Classifier, standardise
 from tillwise.models.return_risk.lines.features import Describer
-from tillwise.models.return_risk.lines.trees import export
+from tillwise.models.return_risk.lines.trees import grow
 from tillwise.models.return_risk.settings import ReturnSettings
 
 PERIODS = 12
@@ -96,9 +96,8 @@ def fit_classifier(rows: Rows, settings: ReturnSettings) -> Classifier:
         monotonic_cst=[int(name in rows.rising) for name in features],
         early_stopping=False,
         random_state=settings.seed,
-    ).fit(features.to_numpy(), rows.returned, weights)
-    forest = export(booster, settings.tree_depth)
-    tree_intercept = booster._baseline_prediction.item() + forest["value"][:, 1].sum()
+    )
+    forest, tree_intercept = grow(booster, features.to_numpy(), rows.returned, weights)
 
     share = settings.tree_share
     forest["value"] *= share

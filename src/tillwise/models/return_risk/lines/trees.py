@@ -10,8 +10,39 @@ NODE = np.dtype([("feature", "u4"), ("blank_goes_right", "u4"), ("threshold", "f
 _TILE = 32  # lines that go down a tree together, so that the processor overlaps their steps
 
 
-def export(model: Any, depth: int) -> np.ndarray:
-    """The trees of a fitted HistGradientBoostingClassifier. A node's value is the mean of its leaves.
+def grow(
+    booster: Any, features: np.ndarray, outcome: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Fits a HistGradientBoostingClassifier, and gives its forest and intercept.
+
+    It is handed bin numbers, because its own binning of weighted rows takes longer than the boosting.
+    """
+    edges = np.array([bin_edges(values, weights, booster.max_bins) for values in features.T])
+    booster.fit(binned(features, edges), outcome, weights)
+    forest = _export(booster, booster.max_depth)
+    last_bin = np.minimum(forest["threshold"], edges.shape[1] - 1).astype(int)
+    forest["threshold"] = edges[forest["feature"], last_bin]
+    return forest, booster._baseline_prediction.item() + forest["value"][:, 1].sum()
+
+
+def bin_edges(values: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
+    """The top of each bin of about equal weight, midway between two values. Spare bins reach to infinity."""
+    filled = ~np.isnan(values)
+    distinct, code = np.unique(values[filled], return_inverse=True)
+    cuts = np.arange(len(distinct) - 1)
+    if len(distinct) > bins:
+        below = np.bincount(code, weights[filled]).cumsum()
+        cuts = np.intersect1d(cuts, below.searchsorted(below[-1] * np.arange(1, bins) / bins))
+    return np.pad((distinct[cuts] + distinct[cuts + 1]) / 2, (0, bins - len(cuts)), constant_values=np.inf)
+
+
+def binned(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    numbers = np.array([tops.searchsorted(values) for tops, values in zip(edges, features.T, strict=True)])
+    return np.where(np.isnan(features), np.nan, numbers.T)
+
+
+def _export(model: Any, depth: int) -> np.ndarray:
+    """A node's value is the mean of its leaves.
 
     scikit-learn has no public view of these nodes, so a test checks our scores against its own.
     """
