@@ -178,7 +178,7 @@ services:
 
   worker:
     <<: *worker
-    command: airflow celery worker --skip-serve-logs
+    command: python -m tillwise.orchestration.launch celery worker --skip-serve-logs
     deploy:
       replicas: ${TILLWISE_WORKERS:-2}
 
@@ -189,7 +189,9 @@ services:
     build:
       <<: *build
       args: { VARIANT: cuda }
-    command: airflow celery worker --skip-serve-logs --queues ${TILLWISE_GPU_QUEUE:-gpu} --concurrency 1
+    command: >-
+      python -m tillwise.orchestration.launch
+      celery worker --skip-serve-logs --queues ${TILLWISE_GPU_QUEUE:-gpu} --concurrency 1
     deploy:
       resources:
         reservations:

@@ -148,6 +148,10 @@ def common_environment() -> dict[str, str]:
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "AIRFLOW__CORE__DAGS_FOLDER": str(workspace.shipped("dags")),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        # Airflow can miss a task's exit until its next heartbeat, by default 5 s later, and an approval that
+        # is answered meanwhile is asked again. The second value keeps its patience with the API as it was.
+        "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
+        "AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS": "15",
         # Without these two, the MLflow server takes 2.6 GB in place of 440 MB.
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

@@ -26,7 +26,8 @@ def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
                 False,
             )
         if champion is None or (champion.synthetic and not version.synthetic):
-            _crown(registry, version, "promote", AUTOMATIC, "the first version to pass the gate")
+            why = f"the first {'real ' if champion else ''}version to pass the gate"
+            _crown(registry, version, "promote", AUTOMATIC, why)
             return f"Version {number} is the champion.", False
         if promotion == "auto" and champion.number == version.judged_against:
             _crown(registry, version, "promote", AUTOMATIC, "passed the gate with promotion=auto")
