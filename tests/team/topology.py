@@ -56,6 +56,8 @@ class Topology:
                 if all(self._ready(*need) for need in self._needs(service).items()):
                     for container in self.containers(service):
                         self.start(service, container)
+                    if self.project["services"][service].get("restart") == "no":
+                        self.processes.finish(service)
                     waiting.remove(service)
                     self.started.add(service)
             return not waiting
@@ -64,13 +66,7 @@ class Topology:
 
     def until(self, probe, what, pause=0.5):
         """Fails as soon as a server stops."""
-
-        def settled():
-            if "prepare" in self.processes.running and self.processes.running["prepare"].poll() == 0:
-                self.processes.finish("prepare")
-            return probe()
-
-        self.processes.wait_until(settled, what, PATIENCE, pause)
+        self.processes.wait_until(probe, what, PATIENCE, pause)
 
     def containers(self, service):
         replicas = self.project["services"][service].get("deploy", {}).get("replicas")
@@ -179,11 +175,7 @@ class Topology:
         return set(names).union(*(self._with_dependencies(self._needs(name)) for name in names))
 
     def _ready(self, service, condition):
-        if service not in self.started:
-            return False
-        if condition == "service_completed_successfully":
-            return service not in self.processes.running
-        return self.healthy(service)
+        return service in self.started and (condition != "service_healthy" or self.healthy(service))
 
 
 @contextmanager
