@@ -11,6 +11,7 @@ from scipy.linalg import blas, lapack
 
 from tillwise.errors import NonFiniteError
 
+SINGULAR = "The kernel matrix is singular. Raise ridge_factor, or lower width_factor."
 # Fused arithmetic that still honours NaN, and no check for zero at each division by a pivot.
 _compiled = njit(cache=True, fastmath={"contract", "reassoc", "arcp"}, error_model="numpy")
 
@@ -19,7 +20,7 @@ def factorise(matrix: np.ndarray) -> np.ndarray:
     """U, from the upper triangle of `matrix`. LAPACK sees our row-major arrays transposed."""
     lower, failed_at = lapack.dpotrf(matrix.T, lower=True)
     if failed_at:
-        raise NonFiniteError("The kernel matrix is singular. Raise ridge_factor, or lower width_factor.")
+        raise NonFiniteError(SINGULAR)
     return lower.T
 
 

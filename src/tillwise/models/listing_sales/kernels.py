@@ -46,7 +46,7 @@ class Kernel:
         return SHAPES[self.name].value(self.distances(rows, others))
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _distances(rows: np.ndarray, columns: np.ndarray, scales: np.ndarray, numbers: int) -> np.ndarray:
     # Gaps are taken one by one: expanding the square would put repeated rows 1e-8 apart.
     result = np.zeros((len(rows), columns.shape[1]))

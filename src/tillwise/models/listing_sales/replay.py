@@ -1,69 +1,125 @@
-"""Slides a window along many rows at once, exactly, at the speed of matrix products.
+"""Slides a window along many rows at once, exactly, with a lattice filter.
 
-b consecutive windows share all but b of their rows. Conditioning on the shared rows once leaves the same
-problem with a window of b, so the work halves again and again until sliding row by row is cheap.
+Take two rows, each less what the rows between them explain. Taking each one's share of the other out of both
+is a *turn*, and leaves them ready for rows one step further apart. After turns with the `window` rows before
+it, latest first, what is left of a row is its surprise.
+
+A turn acts alike on the two rows' covariances with every earlier row. So these are taken a *strip* of LANES
+columns at a time, last first. A strip repeats the turns with later rows, and finds those with its own.
 """
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-from tillwise.models.listing_sales.cholesky import append, condition, drop_oldest, factorise, whiten
+from tillwise.errors import NonFiniteError
+from tillwise.features.lanes import LANES, add_times, load, padded, store
+from tillwise.features.threads import thread_count
+from tillwise.models.listing_sales.cholesky import SINGULAR
 from tillwise.models.listing_sales.kernels import Kernel
 
-_SMALL_WINDOW = 64
+_TOGETHER = 4  # rows that stay in registers while the earlier ones pass
+_MOST_TURNS = 2**26  # held by all threads together: 1 GiB
+_compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_inlined = njit(inline="always")
 
 
 def replay(kernel: Kernel, ridge: float, x: np.ndarray, targets: np.ndarray, window: int) -> np.ndarray:
     """The surprise of each row from `window` on, given the `window` rows before it."""
-    block = window // 2  # the fewest operations a row
-    matrix = np.zeros((window + block, window + block))
-    matrix[block:, block:] = kernel(x[:window], x[:window])
-    surprises = []
-    for start in range(0, len(x) - window, block):
-        rows = slice(start, start + window + block)
-        size = len(x[rows])
-        matrix[:window, :window] = matrix[block:, block:]
-        matrix[:size, window:size] = kernel(x[rows], x[rows][window:])
-        np.fill_diagonal(matrix, 1 + ridge)
-        surprises.append(_slide(matrix[:size, :size], targets[rows], window))
-    return np.concatenate(surprises)
+    # Each thread fills a window of its own, and short strips spend most of their time in Python.
+    threads = thread_count(min(len(x) // (window + 512), window // 100, _MOST_TURNS // window**2))
+    cuts = np.linspace(0, len(x) - window, threads + 1, dtype=int)
+    shares = map(slice, cuts, cuts[1:] + window)
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pool.map(lambda rows: _surprises(kernel, ridge, x[rows], targets[rows], window), shares)
+    surprises = np.concatenate(list(parts))
+    if not (surprises[:, 2] > 0).all():
+        raise NonFiniteError(SINGULAR)
+    return surprises
 
 
-def _slide(matrix: np.ndarray, targets: np.ndarray, window: int) -> np.ndarray:
-    """`replay` for the upper triangle of a covariance matrix, with at most `window` rows to predict."""
-    steps = len(matrix) - window
-    if steps < window:
-        return _slide(*_without_shared_rows(matrix, targets, window), steps)
-    if window <= _SMALL_WINDOW:
-        return _slide_by_rows(np.ascontiguousarray(matrix), targets, window)
-    early, late = slice(window + steps // 2), slice(steps // 2, None)
-    return np.concatenate([_slide(matrix[half, half], targets[half], window) for half in (early, late)])
+def _surprises(kernel: Kernel, ridge: float, x: np.ndarray, targets: np.ndarray, window: int) -> np.ndarray:
+    count, height = len(x), window + -window % _TOGETHER + LANES
+    x, targets = (np.pad(part, [(0, -count % _TOGETHER), (0, 0)]) for part in (x, targets))
+    # Each row's y, 1 and variance, less what the earlier rows explain, and less what the later rows do.
+    surprises = np.column_stack([targets, np.full(len(x), 1 + ridge)])
+    hindsight = surprises.copy()
+    turns = np.zeros((height, height, 2))  # by the later row's place in a ring, and by the rows' distance
+    for start in reversed(range(0, len(x), LANES)):
+        rows = slice(start, start + height)
+        strip = padded(kernel(x[rows][:LANES], x[rows]).T)
+        _turn_strip(strip, turns, start, surprises[rows], hindsight[rows], window)
+    return surprises[window:count]
 
 
-def _without_shared_rows(
-    matrix: np.ndarray, targets: np.ndarray, window: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that leave and the rows that arrive, given those that are in every window."""
-    steps = len(matrix) - window
-    leaving, shared, arriving = slice(steps), slice(steps, window), slice(window, None)
-    factor = factorise(matrix[shared, shared])
-    whitened = whiten(factor, np.vstack([matrix[leaving, shared], matrix[shared, arriving].T]).T)
-    rest = np.zeros((2 * steps, 2 * steps))
-    rest[:steps, :steps] = matrix[leaving, leaving]
-    rest[:steps, steps:] = matrix[leaving, arriving]
-    rest[steps:, steps:] = matrix[arriving, arriving]
-    explained = whitened.T @ whiten(factor, targets[shared])
-    return condition(rest, whitened), np.vstack([targets[leaving], targets[arriving]]) - explained
+@_compiled
+def _turn_strip(
+    strip: np.ndarray,
+    turns: np.ndarray,
+    start: int,
+    surprises: np.ndarray,
+    hindsight: np.ndarray,
+    window: int,
+) -> None:
+    """The strip's rows follow `hindsight`. Each is first copied to `latest`, where it follows `surprises`."""
+    latest = np.empty((_TOGETHER, LANES))
+    for first in range(0, len(strip), _TOGETHER):
+        theirs = turns[(start + first) % len(turns) :]
+        for n in range(_TOGETHER):
+            store(latest, n, 0, load(strip, first + n, 0))
+        if first >= LANES:
+            _repeat_turns(latest, strip[LANES : first + _TOGETHER], theirs)
+        for early in range(min(LANES, first + _TOGETHER) - 1, -1, -1):
+            earlier = load(strip, early, 0)
+            y, one, variance = _get(hindsight, early)
+            for n in range(_TOGETHER):
+                late, gap = first + n, first + n - early
+                if 0 < gap <= window:
+                    shared = latest[n, early]
+                    new_y, new_one, left = _get(surprises, late)
+                    theirs[n, gap, 0] = back = -shared / variance
+                    theirs[n, gap, 1] = forth = -shared / left
+                    _set(surprises, late, new_y + back * y, new_one + back * one, left + back * shared)
+                    y, one, variance = y + forth * new_y, one + forth * new_one, variance + forth * shared
+                    later, earlier = _turn(load(latest, n, 0), earlier, theirs, n, gap)
+                    store(latest, n, 0, later)
+            store(strip, early, 0, earlier)
+            _set(hindsight, early, y, one, variance)
 
 
-@njit(cache=True)
-def _slide_by_rows(matrix: np.ndarray, targets: np.ndarray, window: int) -> np.ndarray:
-    factor, z = np.zeros((window + 1, window + 1)), np.zeros((window + 1, 2))
-    surprises = np.empty((len(matrix), 3))
-    for row in range(len(matrix)):
-        likeness = matrix[max(0, row - window) : row, row].copy()
-        surprise = append(factor, z, likeness, targets[row, 0], targets[row, 1], matrix[row, row])
-        surprises[row, 0], surprises[row, 1], surprises[row, 2] = surprise
-        if row >= window:
-            drop_oldest(factor, z, window + 1)
-    return surprises[window:]
+@_inlined
+def _repeat_turns(latest: np.ndarray, strip: np.ndarray, turns: np.ndarray) -> None:
+    """Of the last rows of `strip`, with each other and then with all before them."""
+    first = len(strip) - _TOGETHER
+    for n in range(1, _TOGETHER):
+        for gap in range(1, n + 1):
+            later, earlier = _turn(load(latest, n, 0), load(strip, first + n - gap, 0), turns, n, gap)
+            store(latest, n, 0, later)
+            store(strip, first + n - gap, 0, earlier)
+    a, b, c, d = load(latest, 0, 0), load(latest, 1, 0), load(latest, 2, 0), load(latest, 3, 0)
+    for gap in range(1, first + 1):
+        a, earlier = _turn(a, load(strip, first - gap, 0), turns, 0, gap)
+        b, earlier = _turn(b, earlier, turns, 1, gap + 1)
+        c, earlier = _turn(c, earlier, turns, 2, gap + 2)
+        d, earlier = _turn(d, earlier, turns, 3, gap + 3)
+        store(strip, first - gap, 0, earlier)
+    for n, lanes in enumerate((a, b, c, d)):
+        store(latest, n, 0, lanes)
+
+
+@_inlined
+def _turn(later: Any, earlier: Any, turns: np.ndarray, n: int, gap: int) -> tuple[Any, Any]:
+    return add_times(later, turns[n, gap, 0], earlier), add_times(earlier, turns[n, gap, 1], later)
+
+
+@_inlined
+def _get(rows: np.ndarray, row: int) -> tuple[float, float, float]:
+    """Unpacking `rows[row]` would make an array, at a third of the whole cost."""
+    return rows[row, 0], rows[row, 1], rows[row, 2]
+
+
+@_inlined
+def _set(rows: np.ndarray, row: int, y: float, one: float, variance: float) -> None:
+    rows[row, 0], rows[row, 1], rows[row, 2] = y, one, variance

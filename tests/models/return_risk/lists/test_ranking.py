@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tillwise.models.return_risk.lists.kernels import padded
+from tillwise.features.lanes import padded
 from tillwise.models.return_risk.lists.ranking import Ranking
 
 

@@ -1,6 +1,7 @@
 """ReRank against the formulas written out one customer at a time, and against NetworkX."""
 
 import networkx as nx
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,7 +132,7 @@ def test_scores_match_networkx_birank(variant):
 
 def test_every_way_of_solving_gives_the_same_lists(either_solver, monkeypatch):
     monkeypatch.setattr(ranking, "_LEAST_COLUMNS_FOR_THREAD", 10)
-    monkeypatch.setattr(ranking.numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
     rerank = ReRank(random_history(6, 2, 1), ReturnSettings())
     targets = everyone(rerank)
     together = rerank.lists(targets, PRODUCTS)

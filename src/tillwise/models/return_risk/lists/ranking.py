@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from tillwise.features.lanes import LANES, padded
+from tillwise.features.threads import thread_count
 from tillwise.models.return_risk.lists.factored import CELLS, blocks
-from tillwise.models.return_risk.lists.kernels import LANES, Csr, csr, keep_best, padded
+from tillwise.models.return_risk.lists.kernels import Csr, csr, keep_best
 
 _LEAST_COLUMNS_FOR_THREAD = 512
 _MOST_THREADS = 8  # each holds a ranking of its own
@@ -67,9 +68,7 @@ class Ranking:
                 ranking._merge(in_order, table(columns), columns, not_listed)
             return ranking
 
-        # numba.get_num_threads() would start its thread pool, after which a fork can hang.
-        allowed = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-        threads = min(allowed, _MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD)
+        threads = thread_count(min(_MOST_THREADS, 1 + count // _LEAST_COLUMNS_FOR_THREAD))
         by_popularity = np.argsort(-popularity, kind="stable")
         # BLAS's own threads would spin on the cores that these need.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:

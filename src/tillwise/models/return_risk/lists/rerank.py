@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from tillwise.features.lanes import LANES
 from tillwise.models.return_risk.history import ORDER_COUNT, History
 from tillwise.models.return_risk.lists.factored import CELLS, Basis, Factored, blocks
-from tillwise.models.return_risk.lists.kernels import LANES, csr, pick
+from tillwise.models.return_risk.lists.kernels import csr, pick
 from tillwise.models.return_risk.lists.priors import Distances, farthest, min_max, product_similarity
 from tillwise.models.return_risk.lists.ranking import Ranking
 from tillwise.models.return_risk.lists.walk import TOLERANCE, Walk, inverse, scaled

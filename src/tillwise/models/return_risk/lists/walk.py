@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import linalg, sparse
 
+from tillwise.features.lanes import LANES, padded
 from tillwise.models.return_risk.lists.factored import blocks
-from tillwise.models.return_risk.lists.kernels import LANES, chebyshev_step, csr, padded
+from tillwise.models.return_risk.lists.kernels import chebyshev_step, csr
 
 ALWAYS_FACTORISE = 500  # returned products
 MOST_TO_FACTORISE = 6000  # 288 MB
