@@ -61,12 +61,12 @@ def explain(factor: np.ndarray, z: np.ndarray, likeness: np.ndarray) -> tuple[fl
 
 @_compiled
 def append(
-    factor: np.ndarray, z: np.ndarray, likeness: np.ndarray, y: float, one: float, variance: float
+    factor: np.ndarray, z: np.ndarray, likeness: np.ndarray, y: float, variance: float
 ) -> tuple[float, float, float]:
     """Border the factor with a new row, and return that row's surprise."""
     size = len(likeness)
     of_y, of_one, of_variance = explain(factor, z, likeness)
-    y, one, variance = y - of_y, one - of_one, variance - of_variance
+    y, one, variance = y - of_y, 1 - of_one, variance - of_variance
     for i in range(size):
         factor[i, size] = likeness[i]
     factor[size, size] = pivot = np.sqrt(variance)

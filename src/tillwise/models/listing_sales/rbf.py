@@ -60,7 +60,7 @@ class RBF:
         self._factor_held_rows()
         self._reserve(len(self.y) + 1)
         likeness = self.kernel(x[None], self.x)[0]
-        y_left, one_left, variance = cholesky.append(self._factor, self._z, likeness, y, 1.0, 1 + self.ridge)
+        y_left, one_left, variance = cholesky.append(self._factor, self._z, likeness, y, 1 + self.ridge)
         mean = y - y_left + self.mean * one_left
         if full := len(self.y) == self.capacity:
             cholesky.drop_oldest(self._factor, self._z, self.capacity + 1)
