@@ -20,7 +20,7 @@ from tillwise.features.threads import thread_count
 from tillwise.models.listing_sales.cholesky import SINGULAR
 from tillwise.models.listing_sales.kernels import Kernel
 
-_TOGETHER = 4  # rows that stay in registers while the earlier ones pass
+_TOGETHER = 4  # rows that stay in registers while the earlier ones pass: a to d in `_repeat_turns`
 _MOST_TURNS = 2**26  # held by all threads together: 1 GiB
 _compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 _inlined = njit(inline="always")
