@@ -20,6 +20,9 @@ class Search:
     # The metric that this setting is tuned on, where that is not the model's primary one.
     objective: str | None = None
 
+    def holds(self, value: Any) -> bool:
+        return value in self.choices if self.choices else value is not None and self.low <= value <= self.high
+
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
     """Declare a field with its help text and pydantic limits, such as `ge=0`."""

@@ -6,7 +6,7 @@ Datasets and models are dataclasses, which `tillwise.data.state` stores by their
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from tillwise.data.frames import Remarks
 from tillwise.data.sample.shop import Shop
 from tillwise.data.state import State
 from tillwise.errors import InputError, refuse_newer
+from tillwise.models.noise import Replicates
 from tillwise.report.blocks import Section
 from tillwise.settings import Settings
 
@@ -73,8 +74,12 @@ class Model(Migrating, ABC):
         """
 
     def needed_columns(self, table: str) -> list[str]:
-        """List the attributes of `table` that it learned from. Scoring refuses a table that lacks one."""
+        """List the attributes of `table` without which it cannot score. A table that lacks one is refused."""
         return []
+
+    def learned_columns(self, table: str) -> list[str]:
+        """List the attributes of `table` that it learned from, whether or not scoring needs them."""
+        return self.needed_columns(table)
 
     def partial_aggregate(self, task: str, rows: pd.DataFrame) -> pd.DataFrame | None:
         """Summarise one chunk, for a model that needs to know something of the whole input.
@@ -82,6 +87,10 @@ class Model(Migrating, ABC):
         The summaries of all chunks are stacked, and reach `predict` as the table `AGGREGATES`.
         """
         return None
+
+    def notes(self, task: str, tables: Tables) -> list[str]:
+        """Tell the user how their input is used, from `AGGREGATES` and every table but the first."""
+        return []
 
     def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
         """Measure this or an earlier scoring of `task` against any outcomes that `tables` now hold."""
@@ -119,14 +128,34 @@ class Trained(Generic[S, M]):
 
 
 @dataclass(frozen=True)
+class Check:
+    """One test that a version must pass before it serves."""
+
+    name: str
+    passed: bool | None  # None if it could not be run
+    reason: str  # a sentence, with the figures
+    only_for: tuple[str, ...] = ()  # as in `Objective`
+
+
+class Scores(NamedTuple):
+    """How one side did on the test rows."""
+
+    metrics: Metrics
+    replicates: Replicates  # of the objectives, on the same blocks as `Evaluation.replicates`
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """How a model did on the test rows, and its own part of the report."""
 
-    metrics: Metrics  # with `<objective>_margin`, a smaller gap to a baseline is reported as a tie
+    metrics: Metrics
     baselines: dict[str, Metrics]  # same split, same metric names
     predictions: pd.DataFrame  # from which `metrics` can be recomputed
     headline: str  # the answer, in a merchandiser's words; the report opens with it
     sections: list[Section] = field(default_factory=list)
+    # Of "model" and each baseline; see `noise`. Without them, any gap counts as real.
+    replicates: dict[str, Replicates] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)  # the model's own additions to the gate
 
 
 class Trainer(ABC, Generic[D, S, M]):
@@ -156,8 +185,8 @@ class Trainer(ABC, Generic[D, S, M]):
         return self.refit(settings, self.fit(settings, callbacks), callbacks)
 
     @abstractmethod
-    def test(self, settings: S, held_out: M, callbacks: Callbacks) -> Metrics:
-        """Give the test metrics alone. The gate measures the champion's settings on this split with it."""
+    def test(self, settings: S, held_out: M, callbacks: Callbacks) -> Scores:
+        """Give the test scores alone. The gate measures the champion's settings on this split with it."""
 
     @abstractmethod
     def evaluate(self, trained: Trained[S, M], callbacks: Callbacks) -> Evaluation:

@@ -22,10 +22,14 @@ class Scorer:
     task: Task
     chunk_rows: int = CHUNK_ROWS
 
-    def score(self, tables: Tables, progress: Progress = _QUIET) -> pd.DataFrame:
-        """Run both passes over tables that are in memory."""
+    def score(
+        self, tables: Tables, progress: Progress = _QUIET, notes: list[str] | None = None
+    ) -> pd.DataFrame:
+        """Run both passes over tables that are in memory, and add the model's own to `notes`."""
         chunks = self.cut(tables[self.task.tables[0].name].reset_index(drop=True))
         others = with_aggregates(tables, self.aggregate(chunks))
+        if notes is not None:
+            notes += self.model.notes(self.task.name, others)
         return self.predict(chunks, others, progress).reset_index(drop=True)
 
     def aggregate(self, chunks: list[pd.DataFrame]) -> list[pd.DataFrame]:

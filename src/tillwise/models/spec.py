@@ -16,7 +16,13 @@ class Objective:
 
     metric: str
     better: Literal["higher", "lower"]
-    trivial_baseline: str
+    trivial_baseline: str  # it knows nothing, and a version must beat it
+    # What an analyst would do, which a version must not trail. No ablation, and none that is told the answer.
+    simple_baselines: tuple[str, ...] = ()
+    # Settings that change what the metric means. Scores are compared only where they are equal.
+    compared_at: tuple[str, ...] = ()
+    # The tasks that alone rest on it, if the version may serve its others when this objective fails.
+    only_for: tuple[str, ...] = ()
 
     def lead(self, ours: float, theirs: float) -> float:
         """Measure how far `ours` is ahead of `theirs`; negative when behind."""
