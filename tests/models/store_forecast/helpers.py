@@ -33,6 +33,27 @@ def small_tables(dates, stores=3, products=2, seed=0):
     }
 
 
+def till_lines(rate, stores, products, days=200, seed=0):
+    """A row for each item sold, as a web shop exports it. Demand and every further column are pure noise."""
+    tables, rng = (
+        small_tables(pd.date_range("2024-01-01", periods=days), stores, products),
+        np.random.default_rng(seed),
+    )
+    grid = tables["sales"]
+    sales = grid.loc[grid.index.repeat(rng.poisson(rate, len(grid)))].sort_values("date", kind="stable")
+    count = len(sales)
+    columns = {
+        "units": 1.0,
+        "Order ID": 50_001.0 + np.arange(count),
+        "Price": rng.uniform(5, 9, count).round(2),
+        "Discount": np.where(rng.random(count) < 0.3, 0.2, np.nan),
+        "Ship Mode": rng.choice(["Standard", "Express", None], count),
+        "Customer": [f"c{number}" for number in rng.integers(0, 30, count)],
+        "Profit": rng.normal(1, 2, count),
+    }
+    return tables | {"sales": sales.assign(**columns).reset_index(drop=True)}
+
+
 def weeks(count):
     return pd.date_range("2023-01-02", periods=count, freq="7D")
 
@@ -50,5 +71,5 @@ def evaluate(trainer, model):
     return trainer.evaluate(Trained(model.settings, model, model), Callbacks())
 
 
-def forecast(model, sales, chunk_rows=10**6, **tables):
-    return Scorer(model, FORECAST, chunk_rows).score({"sales": sales, **tables})
+def forecast(model, sales, chunk_rows=10**6, notes=None, **tables):
+    return Scorer(model, FORECAST, chunk_rows).score({"sales": sales, **tables}, notes=notes)

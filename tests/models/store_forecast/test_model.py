@@ -56,7 +56,7 @@ def test_chunks_agree_though_one_product_stopped_early(model, shop):
 
 
 def test_history_beyond_the_lookback_changes_nothing():
-    tables = small_tables(pd.date_range("2015-01-01", periods=90, freq="MS"))
+    tables = small_tables(pd.date_range("2015-01-01", periods=90, freq="MS"), stores=10)
     _, model = fit(tables, epochs=1)
     sales = tables["sales"]
     older = sales["date"] < sorted(set(sales["date"]))[-model.history_periods]
@@ -136,7 +136,7 @@ def test_a_stores_table_links_new_stores_and_leaves_the_rest(model, shop):
     [
         (lambda rows: rows.assign(units=np.nan), "empty in every row"),
         (lambda rows: rows.assign(date=rows["date"] + pd.Timedelta(days=1)), "labelled like Sunday"),
-        (lambda rows: pd.concat([rows, rows[:1].assign(date=pd.Timestamp("2099-01-04"))]), "jumps from"),
+        (lambda rows: pd.concat([rows, rows.assign(date=rows["date"] + 500 * WEEK)]), "jumps from"),
     ],
 )
 def test_sales_that_cannot_be_scored_are_refused(model, shop, change, message):

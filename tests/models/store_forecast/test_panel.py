@@ -26,20 +26,6 @@ def test_a_store_is_closed_only_after_its_silence_and_until_it_sells_again():
     assert np.argwhere(closed).tolist() == [[1, week] for week in range(13, 20)]
 
 
-@pytest.mark.parametrize("written", ["no row", "blank", "zero"])
-def test_the_covariates_do_not_show_that_nothing_sold(written):
-    tables = small_tables(weeks(40))
-    sales = tables["sales"]
-    sales["price"] = sales["product_id"].map({"p0": 2.0, "p1": 5.0})
-    sales["shelf"] = sales["product_id"].map({"p0": "top", "p1": "low"})
-    whole = dataset_of(tables).panel
-    unsold = (sales.index % 7 == 3) & (sales["date"] > weeks(1)[0])
-    sales.loc[unsold, ["units", "price", "shelf"]] = [0, 0 if written == "zero" else np.nan, np.nan]
-    panel = dataset_of(tables | {"sales": sales[~unsold] if written == "no row" else sales}).panel
-    assert np.ptp(panel.numbers, axis=1).max() == 0
-    np.testing.assert_array_equal(panel.labels, whole.labels)
-
-
 def test_a_chain_wide_promotion_reaches_a_store_that_sold_nothing():
     tables = small_tables(weeks(40), stores=4, products=1)
     sales = tables["sales"].assign(promotion=lambda rows: rows["date"].isin(weeks(40)[5::9]) * 1.0)

@@ -31,6 +31,8 @@ def test_the_graph_finds_the_planted_spillover(evaluation):
     assert evaluation.metrics["mae"] < 0.93 * evaluation.baselines["no_graph"]["mae"]
     assert evaluation.baselines["shallow_network"]["mae"] < evaluation.baselines["last_value"]["mae"]
     assert evaluation.metrics["coverage"] == pytest.approx(0.8, abs=0.05)
+    assert [check.passed for check in evaluation.checks] == [True, True]
+    assert "below that of the best simple forecast" in evaluation.headline
 
 
 def test_metrics_follow_from_the_predictions_and_those_from_the_input(evaluation, shop):
@@ -70,8 +72,9 @@ def slow_errors(rows):
 def test_the_test_metrics_are_those_evaluated_and_follow_from_the_predictions(trained, evaluation):
     trainer, model = trained
     # The gate calls it first, in a process of its own.
-    metrics = ForecastTrainer(trainer.dataset).test(model.settings, model, Callbacks())
-    assert metrics == evaluation.metrics
+    metrics, replicates = ForecastTrainer(trainer.dataset).test(model.settings, model, Callbacks())
+    assert (metrics, replicates) == (evaluation.metrics, evaluation.replicates["model"])
+    assert set(evaluation.replicates) == {"model", *evaluation.baselines}
 
     by_suffix, by_origin = defaultdict(list), defaultdict(list)
     for row in evaluation.predictions.itertuples():
@@ -95,7 +98,7 @@ def test_the_predictions_cover_the_test_periods_and_no_others(trained, evaluatio
 
 
 def test_refitting_leaves_the_held_out_model_as_it_is():
-    trainer, model = fit(small_tables(weeks(40)), epochs=1)
+    trainer, model = fit(small_tables(weeks(40), stores=10), epochs=1)
     before = trainer.test(model.settings, model, Callbacks())
     final = trainer.refit(model.settings, model, Callbacks())
     assert trainer.test(model.settings, model, Callbacks()) == before
@@ -103,12 +106,12 @@ def test_refitting_leaves_the_held_out_model_as_it_is():
 
 
 def test_a_trainer_reads_the_window_of_each_trial():
-    trainer, model = fit(small_tables(weeks(40)), epochs=1)
+    trainer, model = fit(small_tables(weeks(40), stores=10), epochs=1)
     shorter = model.settings.model_copy(update={"window": 4})
     cached, fresh = (
-        t.validate(shorter, "mae", Callbacks()) for t in (trainer, ForecastTrainer(trainer.dataset))
+        t.validate(shorter, "rmse", Callbacks()) for t in (trainer, ForecastTrainer(trainer.dataset))
     )
-    assert cached == fresh != trainer.validate(model.settings, "mae", Callbacks())
+    assert cached == fresh != trainer.validate(model.settings, "rmse", Callbacks())
 
 
 def test_training_reports_each_epoch_and_keeps_the_best():

@@ -10,12 +10,15 @@ from tillwise.data.frames import Remarks, require_shared_ids
 from tillwise.data.sample.shop import Shop
 from tillwise.data.sample.stores import store_sales
 from tillwise.data.state import Stored
+from tillwise.data.strays import is_stray, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
-from tillwise.models.store_forecast.covariates import CORE, choose_covariates
+from tillwise.models.store_forecast.covariates import CORE
+from tillwise.models.store_forecast.coverage import RowPattern
 from tillwise.models.store_forecast.lift import fit_lift
 from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
+from tillwise.models.store_forecast.roles import assign_roles
 from tillwise.models.store_forecast.settings import DataSettings
 from tillwise.models.store_forecast.stores import PLACE, StoreEncoder, Stores, read_merchant_graph
 
@@ -67,7 +70,8 @@ class ForecastDataset(Dataset):
 
     @classmethod
     def from_tables(cls, tables: Tables, settings: DataSettings) -> Self:
-        sales, remarks = tables["sales"].reset_index(drop=True), Remarks()
+        remarks = Remarks()
+        sales = without_strays(tables["sales"], remarks)
         sold = sales["units"].notna().to_numpy()
         if not (sales["units"] > 0).any():
             raise InputError(
@@ -83,12 +87,15 @@ class ForecastDataset(Dataset):
         remarks.leave_out("sales", f"before the first whole {noun}", early.sum())
         remarks.leave_out("sales", f"in the incomplete last {noun}", (sold & future).sum())
         remarks.leave_out("sales", "planned for beyond the horizon", (~sold & too_far).sum())
-        training = sold & ~early & (column < split.validation)
+        training = ~early & (column < split.validation)
         if not (typical := float(sales["units"][training].clip(lower=0).mean())) > 0:
             raise InputError(
                 f"Nothing was sold in the first {split.validation} {noun}s of sales. Remove those rows."
             )
-        covariates = choose_covariates(sales, training, ~sold & future, settings.known_ahead, remarks)
+        pattern = RowPattern(
+            sales[training], column[training], calendar.frequency == "daily", settings.absent == "zero"
+        )
+        covariates = assign_roles(sales, pattern, ~sold & future, settings.known_ahead, remarks)
 
         cutoff = calendar.labels(start + split.validation - 1)
         store_encoder, listed = _fit_stores(tables, cutoff, settings, remarks)
@@ -110,7 +117,7 @@ class ForecastDataset(Dataset):
         remarks.note(*_describe(encoding, panel, observed))
 
         recent = (column >= column[sold & ~future].max() - 7) & ~too_far
-        example = _best_seller(sales.loc[recent, CORE + covariates.names])
+        example = _best_seller(sales.loc[recent, CORE + covariates.names + covariates.past_names])
         return cls(encoding, panel, split, len(listed.table), example, remarks=remarks)
 
     def examples(self) -> dict[str, Tables]:
@@ -119,6 +126,12 @@ class ForecastDataset(Dataset):
     @classmethod
     def sample(cls, shop: Shop) -> Tables:
         return {"sales": store_sales(shop), "stores": shop.stores}
+
+
+def without_strays(sales: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
+    """Leave out and count the sales with stray dates. A plan, whose units are empty, may lie anywhere."""
+    stray = is_stray(sales["date"].where(sales["units"].notna()))
+    return remarks.drop(sales, stray, "sales", stray_reason(sales["date"][stray])).reset_index(drop=True)
 
 
 def _fit_stores(
@@ -158,11 +171,6 @@ def _describe(encoding: Encoding, panel: Panel, observed: Observations) -> list[
         )
     if names:
         notes.append(f"Taken as known ahead: {', '.join(names)}. Plan them in future rows with empty units.")
-    if names and encoding.absent_is_zero and absent > 0.05:
-        notes.append(
-            "Where a row is absent, the known-ahead columns are inferred, so a promotion that sold nothing "
-            "may go unseen and flatter the backtest. Rows with zero units prevent that."
-        )
     return notes
 
 

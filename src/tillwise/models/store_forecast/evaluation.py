@@ -19,6 +19,7 @@ from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.models.store_forecast.windows import Batch, Windows
 
 Interval = tuple[np.ndarray, np.ndarray]
+AVERAGED_SEASONS = 8
 SHALLOW_BATCH = 64
 SHALLOW_DROPOUT = 0.1
 SHALLOW_STEPS = 8  # given more, it forecasts lower still and its error grows
@@ -96,11 +97,33 @@ def moving_average(panel: Panel, origins: Sequence[int], horizon: int, periods: 
     return forecast
 
 
+def seasonal_average(
+    panel: Panel, origins: Sequence[int], horizon: int, season: int, otherwise: np.ndarray
+) -> np.ndarray:
+    """Forecast the mean of the same period in the last few seasons, or `otherwise` where none is known."""
+    total, known = np.zeros_like(otherwise), np.zeros_like(otherwise)
+    for back in range(1, AVERAGED_SEASONS + 1):
+        column = np.add.outer(origins, np.arange(horizon) % season + 1 - back * season)
+        earlier = np.where(column >= 0, panel.units[:, column.clip(0)], np.nan)
+        total += np.nan_to_num(earlier)
+        known += ~np.isnan(earlier)
+    return np.where(known > 0, (total / known.clip(1)).clip(0), otherwise)
+
+
+def pooled_mean(panel: Panel, origins: Sequence[int], horizon: int, periods: int) -> np.ndarray:
+    """Forecast one number for all: the mean over the last `periods` of every series in an open store."""
+    forecast, is_open = np.zeros((len(panel.keys), len(origins), horizon), np.float32), panel.is_open(origins)
+    for position, origin in enumerate(origins):
+        recent = panel.units[is_open[:, position], max(0, origin + 1 - periods) : origin + 1]
+        forecast[:, position] = max(0, np.nansum(recent, dtype=float) / max(1, (~np.isnan(recent)).sum()))
+    return forecast
+
+
 def best_average_periods(panel: Panel, validation: range, horizon: int, seasonality: Seasonality) -> int:
-    """Choose the length of moving average that has the least MAE on `validation`."""
+    """Choose the length of moving average that has the least RMSE on `validation`."""
     actual, origins = actuals(panel, validation, horizon), origins_of(validation)
     lengths = sorted({max(2, seasonality.memory // share) for share in (13, 6, 4, 2, 1)})
-    return min(lengths, key=lambda n: errors(actual, moving_average(panel, origins, horizon, n))["mae"])
+    return min(lengths, key=lambda n: errors(actual, moving_average(panel, origins, horizon, n))["rmse"])
 
 
 class ShallowNetwork(nn.Module):

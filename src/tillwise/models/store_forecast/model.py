@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from tillwise.data.frames import Remarks, with_columns
 from tillwise.data.state import Arrays, Stored
+from tillwise.data.strays import body_of, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.contract import AGGREGATES, Metrics, Model, Tables
 from tillwise.models.networks import with_weights
 from tillwise.models.store_forecast.covariates import SERIES
+from tillwise.models.store_forecast.dataset import without_strays
 from tillwise.models.store_forecast.evaluation import errors
 from tillwise.models.store_forecast.forecasts import Forecasts, Intervals, as_rows
 from tillwise.models.store_forecast.gcn_lstm import Network, Widths, make_network
@@ -52,28 +55,56 @@ class ForecastModel(Model):
     def needed_columns(self, table: str) -> list[str]:
         return self.encoding.covariates.names if table == "sales" else []
 
+    def learned_columns(self, table: str) -> list[str]:
+        covariates, stores = self.encoding.covariates, self.encoding.store_encoder
+        learned = {
+            "sales": covariates.names + covariates.past_names,
+            "stores": [*stores.numbers, *stores.categories],
+        }
+        return learned.get(table, [])
+
     def partial_aggregate(self, task: str, rows: pd.DataFrame) -> pd.DataFrame | None:
-        """Give each store's totals by period, followed by the dates that have sales."""
+        """Give each store's totals by period, then the rows of sales on each day, then the columns given."""
         if rows.empty:
             return None
-        days = distinct_days(rows["date"][rows["units"].notna()])
-        totals = Observations.from_rows(rows, self.encoding).store_totals()
-        if len(days):  # periods too old to matter fold into one
-            too_old = self.encoding.calendar.periods(days[-1]) - self.history_periods - 1
-            folded = totals.assign(period=totals["period"].clip(too_old))
-            totals = folded.groupby(["store_id", "period"], as_index=False).sum()
-        return pd.concat([totals, pd.DataFrame({"day": days.astype("datetime64[us]")})], ignore_index=True)
+        days = rows["date"][rows["units"].notna()].dt.normalize().value_counts()
+        given = [name for name in self.encoding.covariates.past_names if name in rows]
+        parts = [
+            Observations.from_rows(rows, self.encoding).store_totals(),
+            pd.DataFrame({"day": days.index.astype("datetime64[us]"), "rows": days.to_numpy(float)}),
+            pd.DataFrame({"column": pd.Series(given, dtype="str")}),
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    def notes(self, task: str, tables: Tables) -> list[str]:
+        if AGGREGATES not in tables:
+            return []
+        remarks, (_, strays) = Remarks(), _days(tables[AGGREGATES])
+        remarks.leave_out("sales", stray_reason(strays.index.to_series()), int(strays.sum()))
+        given = set(tables[AGGREGATES]["column"].dropna())
+        if absent := [name for name in self.encoding.covariates.past_names if name not in given]:
+            remarks.note(f"sales lacks {', '.join(absent)}, whose past is taken to have been as usual.")
+        return remarks.sentences()
 
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
-        if tables["sales"].empty:
-            return pd.DataFrame(columns=[column.name for column in FORECAST.outputs if not column.optional])
-        start, last = self._history(tables[AGGREGATES])
+        if (sales := tables["sales"]).empty:
+            return _no_forecasts()
+        days, strays = _days(tables[AGGREGATES])
+        start, last = self._history(days)
         totals = tables[AGGREGATES].dropna(subset="store_id")
+        if len(strays):
+            sales = sales[sales["units"].isna() | ~sales["date"].dt.normalize().isin(strays.index)]
+            # Earlier totals stay, since they say when series opened, and their units fall before `start`.
+            totals = totals[
+                (totals["known"] == 0) | (totals["period"] <= self.encoding.calendar.periods(days[-1]))
+            ]
+            if sales.empty:
+                return _no_forecasts()
         stores = self.encoding.stores
         if "stores" in tables:
             stores = stores.updated(tables["stores"], self.settings.radius_km)
         encoding = replace(self.encoding, stores=stores.including(totals["store_id"]))
-        observed = Observations.from_rows(tables["sales"], encoding)
+        observed = Observations.from_rows(sales, encoding)
         panel = Panel.build(observed, totals, encoding, start, last)
 
         origin = panel.length - 1
@@ -94,7 +125,10 @@ class ForecastModel(Model):
         return rows
 
     def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
-        calendar, sales = self.encoding.calendar, tables["sales"].dropna(subset="units")
+        calendar, sales = (
+            self.encoding.calendar,
+            without_strays(tables["sales"], Remarks()).dropna(subset="units"),
+        )
         if sales.empty or scored.empty:
             return {}
         first, last = calendar.whole_periods(distinct_days(sales["date"]))
@@ -108,19 +142,33 @@ class ForecastModel(Model):
         actual = (units.fillna(0) if self.encoding.absent_is_zero else units).to_numpy()
         return errors(actual, due["forecast"].to_numpy(), (due["lower"].to_numpy(), due["upper"].to_numpy()))
 
-    def _history(self, aggregates: pd.DataFrame) -> tuple[int, int]:
-        """Find the first and last periods to read, judged from the whole input."""
-        calendar, days = self.encoding.calendar, distinct_days(aggregates["day"].dropna())
-        if not len(days):
-            raise InputError(
-                "Column 'units' of sales is empty in every row. Give the latest sales with the plan."
-            )
+    def _history(self, days: np.ndarray) -> tuple[int, int]:
+        """Find the first and last periods to read, from the days that have sales."""
+        calendar = self.encoding.calendar
         refuse_stray_dates(days)
         calendar.refuse_other_spacing(days)
         first, last = calendar.whole_periods(days)
         if last < first:
             raise InputError(f"sales covers no whole {calendar.seasonality.noun}. Give a longer history.")
         return max(first, last + 1 - self.history_periods), last
+
+
+def _days(aggregates: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
+    """Give the whole input's days with sales, and apart from them the stray days, with their rows."""
+    rows = aggregates.groupby("day")["rows"].sum()
+    if rows.empty:
+        raise InputError(
+            "Column 'units' of sales is empty in every row. Give the latest sales with the plan."
+        )
+    days = rows.index.to_numpy().astype("datetime64[D]")
+    first, last = body_of(days, rows.to_numpy())
+    inside = (first <= days) & (days <= last)
+    return days[inside], rows[~inside]
+
+
+def _no_forecasts() -> pd.DataFrame:
+    columns = (column for column in FORECAST.outputs if not column.optional)
+    return with_columns(pd.DataFrame(), columns).astype({"horizon": int})
 
 
 def allocate(forecasts: pd.DataFrame, supply: pd.DataFrame, calendar: Calendar) -> pd.Series:

@@ -11,9 +11,9 @@ from typing import Annotated, Self
 import numpy as np
 import pandas as pd
 
-from tillwise.data.state import Stored
+from tillwise.data.state import Arrays, Stored
 from tillwise.errors import InputError
-from tillwise.models.store_forecast.covariates import Covariates
+from tillwise.models.store_forecast.covariates import EXTREME, Covariates
 from tillwise.models.store_forecast.periods import Calendar
 from tillwise.models.store_forecast.stores import StoreEncoder, Stores
 from tillwise.preprocessing.attributes import FIRST_LEVEL
@@ -55,12 +55,12 @@ class Observations:
     period: np.ndarray
     units: np.ndarray  # NaN where every row was blank
     covariates: np.ndarray  # [observation, covariate]
-    usual: (
-        np.ndarray
-    )  # [observation, covariate]: the median of the series' recent values, such as its shelf price
-    changes: (
-        np.ndarray
-    )  # [observation, numeric covariate]: how far the value is from the usual one, in swings
+    # [observation, covariate]: the median of the series' recent values, such as its shelf price
+    usual: np.ndarray
+    # [observation, numeric covariate]: how far the value is from the usual one, in swings. Zero where the
+    # series' own values may not be read.
+    changes: np.ndarray
+    past: Arrays  # [observation] for each column known only afterwards: how far it is from the usual
 
     @classmethod
     def from_rows(cls, sales: pd.DataFrame, encoding: Encoding) -> Self:
@@ -77,22 +77,29 @@ class Observations:
         covariates = np.empty((len(units), encoded.shape[1]), np.float32)
         for column, name in enumerate(encoded):
             # Of a period's labels the highest code is kept, so that any label wins over a blank.
-            covariates[:, column] = encoded[name].groupby(key).agg("mean" if column < len(numbers) else "max")
+            pool = "first" if encoding.covariates.first_row else "mean" if column < len(numbers) else "max"
+            covariates[:, column] = encoded[name].groupby(key).agg(pool)
 
         pair, offset = np.divmod(units.index.to_numpy(), length)
         series, pairs = pd.factorize(pair)
         product, store = np.divmod(pairs, len(store_ids))
         keys = pd.DataFrame({"store_id": store_ids[store], "product_id": product_ids[product]})
-        usual = np.full_like(covariates, np.nan)
+        stride, usual = encoding.calendar.seasonality.usual_stride, np.empty_like(covariates)
         for column, values in enumerate(covariates.T):
-            filled = ~np.isnan(values)
-            usual[filled, column] = _running_median(
-                values[filled], series[filled], encoding.calendar.seasonality.usual_stride
-            )
+            usual[:, column] = _running_median(values, series, stride)
         changes = np.empty((len(covariates), len(numbers)), np.float32)
         for column, number in enumerate(numbers):
-            changes[:, column] = number.change(covariates[:, column], usual[:, column])
-        return cls(keys, series, offset + earliest, units.to_numpy(np.float32), covariates, usual, changes)
+            own = encoding.covariates.sources(column, keys["product_id"]) == "own"
+            changes[:, column] = number.change(covariates[:, column], usual[:, column]) * own[series]
+        past = {}
+        for name, each_row in encoding.covariates.encode_past(sales).items():
+            values = each_row.groupby(key).mean().to_numpy()
+            past[str(name)] = np.nan_to_num(values - _running_median(values, series, stride)).clip(
+                -EXTREME, EXTREME
+            )
+        return cls(
+            keys, series, offset + earliest, units.to_numpy(np.float32), covariates, usual, changes, past
+        )
 
     @property
     def is_first(self) -> np.ndarray:
@@ -100,21 +107,21 @@ class Observations:
         return np.diff(self.series, prepend=-1) > 0
 
     def store_totals(self) -> pd.DataFrame:
-        """Sum over each store's products in each period. The totals of separate chunks add up."""
+        """Sum over each store's products in each period, sales and plans apart. Those of chunks add up."""
         store, store_ids = pd.factorize(self.keys["store_id"])
         columns = {
             "units": np.nan_to_num(self.units.clip(0)).astype(float),
             "known": ~np.isnan(self.units),
             "opened": self.is_first,
         } | {f"change_{column}": values.astype(float) for column, values in enumerate(self.changes.T)}
-        totals = pd.DataFrame(columns).groupby([store[self.series], self.period]).sum()
-        totals = totals.reset_index(names=["store_id", "period"])
+        totals = pd.DataFrame(columns).groupby([store[self.series], self.period, columns["known"]]).sum()
+        totals = totals.droplevel(2).reset_index(names=["store_id", "period"])
         return totals.assign(store_id=store_ids[totals["store_id"]])
 
 
 @dataclass(frozen=True)
 class Panel:
-    """The sales as dense arrays. Those of covariates run `horizon` columns past those of units."""
+    """The sales as dense arrays. Those of planned covariates run `horizon` columns past those of units."""
 
     keys: Annotated[pd.DataFrame, Stored("series")]  # store_id and product_id, a row for each series
     start: int  # the period of column 0
@@ -127,6 +134,8 @@ class Panel:
     labels: np.ndarray  # [series, period, categorical covariate]
     store_units: np.ndarray  # [store, period]: over all products
     closed: np.ndarray  # [store, period]: judged from that period and those before it
+    # [series, period] for each column known only afterwards: departures from the usual, or zero if not given
+    past: Arrays = field(default_factory=dict)
 
     @property
     def length(self) -> int:
@@ -146,7 +155,7 @@ class Panel:
         """
         count, length = len(observed.keys), last - start + 1
         width, numeric = length + encoding.horizon, len(encoding.covariates.numbers)
-        _refuse_oversize(count, width, 1 + 2 * numeric + observed.covariates.shape[1])
+        _refuse_oversize(count, width, 1 + 2 * numeric + observed.covariates.shape[1] + len(observed.past))
         column = observed.period - start
         first = column[observed.is_first]
         store = encoding.stores.ids.get_indexer(observed.keys["store_id"])
@@ -156,6 +165,9 @@ class Panel:
             units[np.arange(length) >= first[:, None]] = 0
         past = (column >= 0) & (column < length)
         units[observed.series[past], column[past]] = observed.units[past]
+        afterwards = {name: np.zeros_like(units) for name in observed.past}
+        for name, values in observed.past.items():
+            afterwards[name][observed.series[past], column[past]] = values[past]
 
         def by_store(name: str) -> np.ndarray:
             return _spread_totals(totals, name, encoding.stores.ids, start, width)
@@ -165,7 +177,7 @@ class Panel:
         stocked = by_store("opened").cumsum(axis=1)
         inside = (column >= 0) & (column < width)
         for index in range(covariates.shape[2]):
-            covariates[..., index], usual = _fill_covariate(observed, index, column, length, width)
+            covariates[..., index], usual = _fill_covariate(observed, encoding, index, column, length)
             if index < numeric:
                 changes[..., index] = encoding.covariates.numbers[index].change(covariates[..., index], usual)
                 others = by_store(f"change_{index}")[store]
@@ -180,13 +192,13 @@ class Panel:
         closed = (silent.to_numpy() == encoding.closed_after).T
         numbers, labels = covariates[..., :numeric].copy(), covariates[..., numeric:].astype(np.int32)
         arrays = store, first, units, numbers, changes, cross_changes, labels, store_units, closed
-        return cls(observed.keys, start, *arrays)
+        return cls(observed.keys, start, *arrays, afterwards)
 
 
 def _refuse_oversize(series: int, periods: int, depth: int) -> None:
     if (size := series * periods * depth) > MAX_VALUES:
         raise InputError(
-            f"sales has {series:,} store-product series over {periods:,} periods, which with its known-ahead "
+            f"sales has {series:,} store-product series over {periods:,} periods, which with its further "
             f"columns make {size:,} values, and the limit is {MAX_VALUES:,}. Set a coarser frequency, "
             "or give a shorter history or fewer products."
         )
@@ -205,13 +217,14 @@ def _spread_totals(
 
 
 def _fill_covariate(
-    observed: Observations, index: int, column: np.ndarray, length: int, width: int
+    observed: Observations, encoding: Encoding, index: int, column: np.ndarray, length: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give a covariate's value and usual value for every series and period.
 
     Nothing marks a filled value. A till writes no row when nothing sells, so a mark would give the outcome
     away in training, and make an unplanned future look like no sales.
     """
+    width = length + encoding.horizon
     given = ~np.isnan(observed.covariates[:, index]) & (column < width)
     series, column, values = observed.series[given], column[given], observed.covariates[given, index]
     latest = np.full((len(observed.keys), width), -1)
@@ -222,21 +235,38 @@ def _fill_covariate(
 
     # Where all stores with a row agree, as in a chain-wide promotion, the others did the same.
     product, products = pd.factorize(observed.keys["product_id"])
-    past = (column >= 0) & (column < length)
-    by_product_and_period = pd.Series(values[past]).groupby(product[series[past]] * width + column[past])
-    seen = by_product_and_period.agg(["min", "max", "size"])
-    agreed = seen["min"][(seen["min"] == seen["max"]) & (seen["size"] >= AGREEING_STORES)]
-    shared = agreed.reindex(range(len(products) * width)).to_numpy(np.float32).reshape(-1, width)[product]
+    cell, past = product[series] * width + column, (column >= 0) & (column < length)
+
+    def for_each_series(by_cell: pd.Series) -> np.ndarray:
+        return by_cell.reindex(range(len(products) * width)).to_numpy(np.float32).reshape(-1, width)[product]
+
+    seen = pd.Series(values[past]).groupby(cell[past]).agg(["min", "max", "size"])
+    shared = for_each_series(seen["min"][(seen["min"] == seen["max"]) & (seen["size"] >= AGREEING_STORES)])
     filled = np.where(np.isnan(shared) | (latest < 0), usual, shared)
     filled[series[column >= 0], column[column >= 0]] = values[column >= 0]
-    return filled, usual
+
+    source = encoding.covariates.sources(index, observed.keys["product_id"])[:, None]
+    if (source == "own").all():
+        return filled, usual
+    # The usual value moves only at a row, so it is taken from before any origin that looks at the period.
+    earlier, begun = (np.pad(x[:, :length], ((0, 0), (encoding.horizon, 0))) for x in (usual, latest >= 0))
+    departure = (values - observed.usual[given, index])[column >= 0]
+    if index < len(encoding.covariates.numbers):
+        pooled = earlier + for_each_series(pd.Series(departure).groupby(cell[column >= 0]).mean())
+    else:
+        label = pd.Series(np.where(departure == 0, np.nan, values[column >= 0]))
+        pooled = for_each_series(label.groupby(cell[column >= 0]).first(skipna=False))
+    inferred = np.where((source == "pooled") & begun & ~np.isnan(pooled), pooled, earlier)
+    return np.where(source == "own", filled, inferred), np.where(source == "own", usual, earlier)
 
 
 def _running_median(values: np.ndarray, series: np.ndarray, stride: int) -> np.ndarray:
-    """Take the median of each value and those before it, padded with its series' first value."""
-    first = np.searchsorted(series, series)
+    """Take the median of each value and those before it, padded with its series' first. Skips NaN."""
+    medians, filled = np.full_like(values, np.nan), ~np.isnan(values)
+    values, first = values[filled], np.searchsorted(series[filled], series[filled])
     recent = np.empty((len(values), USUAL_VALUES), values.dtype)
     for lag in range(USUAL_VALUES):
         recent[:, lag] = values[np.maximum(np.arange(len(values)) - lag * stride, first)]
     recent.sort(axis=1)
-    return recent[:, USUAL_VALUES // 2]
+    medians[filled] = recent[:, USUAL_VALUES // 2]
+    return medians

@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from tillwise.models.contract import Metrics
+from tillwise.models.store_forecast.checks import Comparison
 from tillwise.models.store_forecast.dataset import ForecastDataset
+from tillwise.models.store_forecast.spec import SIMPLE_BASELINES
 from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import COLOURS, GREY, chart
 
@@ -26,6 +28,7 @@ class Report:
     dataset: ForecastDataset
     metrics: Metrics
     baselines: dict[str, Metrics]
+    comparison: Comparison
     average_periods: int
     next_period: pd.DataFrame  # the backtest's rows at horizon 1
     outlook: np.ndarray  # [series, horizon], from the end of the data
@@ -41,16 +44,25 @@ class Report:
         if "wape_h1" in ours:
             miss += f" ({ours['wape_h1']:.0%} of sales)"
             inside = f"Total sales were forecast {_against(ours['bias_h1'], 'high', 'low')}, and {inside}"
+        rivals = {
+            "moving_average": f"the {self.average_periods}-{noun} moving average",
+            "seasonal_naive": f"the same {noun} of the last season",
+            "seasonal_average": f"the mean of the same {noun} in recent seasons",
+            "pooled_mean": "one average for all stores and products",
+        }
+        best = min(SIMPLE_BASELINES, key=lambda name: self.baselines[name]["rmse"])
+        found = self.comparison.standing("pooled_mean") == "better" or self.comparison.series == 1
         return (
-            f"A {noun} ahead, the forecast for one product in one store was off by {miss} on average: "
-            f"{self._lead('moving_average', 'mae_h1')} than the {self.average_periods}-{noun} moving "
-            f"average. {inside}"
+            f"{'' if found else 'No pattern was found in these sales. '}"
+            f"A {noun} ahead, the forecast for one product in one store was off by {miss} on average. "
+            f"Over all horizons, its RMSE was {self._lead(best)} the best simple forecast, "
+            f"{rivals[best]}. {inside}"
         )
 
     def sections(self) -> list[Section]:
         graph = (
-            f"Over all horizons, the forecasts had {self._lead('no_graph', 'mae')} with the graph than "
-            "without it. A difference under about 1% can come from the random seed alone."
+            f"Over all horizons, the RMSE was {self._lead('no_graph')} the same network without the graph. "
+            "A difference under about 1% can come from the random seed alone."
         )
         overall: list[Block] = [self._outlook(), self._total(), self._by_horizon(), *self._low_baselines()]
         worst: list[Block] = [self._worst("product_id", "Product"), self._worst("store_id", "Store")]
@@ -61,11 +73,11 @@ class Report:
             _store_section(self.dataset, graph),
         ]
 
-    def _lead(self, baseline: str, metric: str) -> str:
-        theirs = self.baselines[baseline][metric]
-        if theirs == 0:
-            return "no less error"
-        return _against(self.metrics[metric] / theirs - 1, "more error", "less error")
+    def _lead(self, baseline: str) -> str:
+        ours, theirs = self.metrics["rmse"], self.baselines[baseline]["rmse"]
+        if self.comparison.standing(baseline) == "level":
+            return "level, within the noise, with that of"
+        return f"{_against(ours / theirs - 1, 'above', 'below') if theirs else 'above'} that of"
 
     def _low_baselines(self) -> list[str]:
         """Explain each baseline that has a lower MAE only because it forecasts too little."""

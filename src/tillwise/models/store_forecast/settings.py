@@ -31,7 +31,7 @@ class DataSettings(Settings):
     known_ahead: list[str] | None = setting(
         None,
         "The columns of sales that are planned in advance, such as price. "
-        "Empty: every further column, except those that look like outcomes.",
+        "Empty: those that future rows fill, and prices, promotions, holidays and opening flags.",
     )
     radius_km: float = setting(3.0, "Stores at most this far apart are neighbours.", ge=0, le=1000)
     links: list[Link] = setting(

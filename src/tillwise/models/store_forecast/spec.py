@@ -9,7 +9,7 @@ from tillwise.models.store_forecast.settings import DataSettings, ForecastSettin
 
 SALES = Table(
     "sales",
-    "Units sold by store, product and date. Further columns, such as price, are taken as known ahead.",
+    "Units sold by store, product and date. Further columns are planned, like price, or known afterwards.",
     (
         Column("store_id", "id"),
         Column("product_id", "id"),
@@ -63,13 +63,15 @@ FORECAST = Task(
     key=("product_id",),
 )
 
+SIMPLE_BASELINES = ("moving_average", "seasonal_naive", "seasonal_average", "pooled_mean")
+
 SPEC = Spec(
     title="Store forecast",
     question="How much will each store sell of each product?",
     tables=(SALES, STORES, TRIPLES),
     data_settings=DataSettings,
     settings=ForecastSettings,
-    objectives=(Objective("mae", "lower", "last_value"),),
+    objectives=(Objective("rmse", "lower", "last_value", SIMPLE_BASELINES),),
     tasks=(FORECAST,),
     trials=3,
     outcome="units",

@@ -13,9 +13,10 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from tillwise.data.state import Arrays
 from tillwise.errors import InputError, NonFiniteError
-from tillwise.models.contract import Callbacks, Evaluation, Metrics, Trained, Trainer
+from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.networks import choose_device, seeded, weights_of
 from tillwise.models.store_forecast import evaluation
+from tillwise.models.store_forecast.checks import MANY_SERIES, Comparison, rmse_replicates
 from tillwise.models.store_forecast.dataset import ForecastDataset
 from tillwise.models.store_forecast.evaluation import actuals, backtest_errors, origins_of
 from tillwise.models.store_forecast.forecasts import Forecasts, Intervals, as_rows
@@ -28,6 +29,7 @@ from tillwise.models.store_forecast.windows import Windows
 EPOCH_WINDOWS = 500_000
 VALIDATION_WINDOWS = 200_000
 MIN_GAIN = 0.0003  # of validation loss, for an epoch to count as progress
+LUCKY_GAIN = 0.03  # of validation RMSE, with few series
 WEIGHT_DECAY = 0.1
 
 
@@ -48,8 +50,9 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
     ) -> ForecastModel:
         return self._fine_tune(settings, held_out, self.dataset.split.end)
 
-    def test(self, settings: ForecastSettings, held_out: ForecastModel, callbacks: Callbacks) -> Metrics:
-        return self._test(settings, held_out)[0]
+    def test(self, settings: ForecastSettings, held_out: ForecastModel, callbacks: Callbacks) -> Scores:
+        metrics, columns = self._test(settings, held_out)
+        return Scores(metrics, rmse_replicates(columns["units"], columns["forecast"]))
 
     def evaluate(self, trained: Trained[ForecastSettings, ForecastModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.store_forecast.report import Report  # fitting alone must not load Matplotlib
@@ -59,22 +62,37 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         metrics, columns = self._test(settings, trained.held_out)
         actual, seasonality = columns["units"], encoding.calendar.seasonality
         periods = evaluation.best_average_periods(panel, split.validated, horizon, seasonality)
+        average = evaluation.moving_average(panel, origins, horizon, periods)
         linked = len(encoding.stores.pairs) > 0
         baselines = {
             "last_value": evaluation.last_value(panel, origins, horizon),
             "seasonal_naive": evaluation.seasonal_naive(panel, origins, horizon, seasonality.season),
-            "moving_average": evaluation.moving_average(panel, origins, horizon, periods),
+            "moving_average": average,
+            "seasonal_average": evaluation.seasonal_average(
+                panel, origins, horizon, seasonality.season, average
+            ),
+            "pooled_mean": evaluation.pooled_mean(panel, origins, horizon, seasonality.memory),
             "no_graph": self._no_graph(settings, callbacks) if linked else columns["forecast"],
             "shallow_network": self._shallow_network(settings, callbacks),
         }
         is_open = panel.is_open(origins)[..., None]
-        scores = {name: backtest_errors(actual, forecast * is_open) for name, forecast in baselines.items()}
+        baselines = {name: forecast * is_open for name, forecast in baselines.items()}
+        scores = {name: backtest_errors(actual, forecast) for name, forecast in baselines.items()}
+        comparison = Comparison.of(actual, {"model": columns["forecast"]} | baselines)
 
         predictions = as_rows(panel, encoding, origins, ~np.isnan(actual), columns)
         next_period = predictions[predictions["horizon"] == 1]
         outlook = self.backtest(settings, trained.final.network, range(split.end, split.end + 1)).mean[:, 0]
-        report = Report(self.dataset, metrics, scores, periods, next_period, outlook)
-        return Evaluation(metrics, scores, predictions, report.headline(), report.sections())
+        report = Report(self.dataset, metrics, scores, comparison, periods, next_period, outlook)
+        return Evaluation(
+            metrics,
+            scores,
+            predictions,
+            report.headline(),
+            report.sections(),
+            comparison.replicates,
+            comparison.checks(),
+        )
 
     def windows(self, settings: ForecastSettings) -> Windows:
         """Put the panel on the settings' device. Only the latest copy is cached, because each is large."""
@@ -98,6 +116,14 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
             raise InputError("No series of sales runs through the validation periods. Give a longer history.")
         network, best_epoch = train_network(windows, validation, settings, callbacks)
         forecasts = self.backtest(settings, network, validation)
+        if len(actual) < MANY_SERIES:
+            # On so little data a small gain is luck, and an untrained network gives the running mean.
+            with seeded(settings.seed):
+                untrained = new_network(windows, settings).eval()
+            plain = self.backtest(settings, untrained, validation)
+            ours, theirs = (evaluation.errors(actual, each.mean)["rmse"] for each in (forecasts, plain))
+            if ours > (1 - LUCKY_GAIN) * theirs:
+                network, best_epoch, forecasts = untrained, 0, plain
         intervals, weights = Intervals.calibrate(forecasts, actual), weights_of(network)
         model = ForecastModel(
             settings, windows.encoding, network.widths, weights, intervals, best_epoch, windows.device.type
@@ -106,6 +132,8 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
 
     def _fine_tune(self, settings: ForecastSettings, model: ForecastModel, stop: int) -> ForecastModel:
         """Train a copy of the model further, on everything before the column `stop`."""
+        if not model.best_epoch:
+            return model
         epochs = min(settings.epochs, max(2, model.best_epoch // 2))
         network = fine_tune(model.network, self.windows(settings), stop, epochs, settings)
         return replace(model, weights=weights_of(network))
@@ -213,11 +241,10 @@ def train_network(
         best_loss, best_epoch = np.inf, 0
         for epoch in range(1, settings.epochs + 1):
             training_loss = loop.epoch(rng, range(validation.start))
-            loss, mae = _validate(loop.average, windows, batches, validation)
-            callbacks.curve(
-                epoch, {"training_loss": training_loss, "validation_loss": loss, "validation_mae": mae}
-            )
-            callbacks.checkpoint(epoch, mae)
+            loss, mae, rmse = _validate(loop.average, windows, batches, validation)
+            measured = {"validation_loss": loss, "validation_mae": mae, "validation_rmse": rmse}
+            callbacks.curve(epoch, {"training_loss": training_loss} | measured)
+            callbacks.checkpoint(epoch, rmse)
             callbacks.progress("Training", epoch, settings.epochs)
             if loss < best_loss - MIN_GAIN * abs(loss):
                 best_loss, best_epoch = loss, epoch
@@ -247,15 +274,17 @@ def _forward(network: Network, windows: Windows, spans: Spans, targets: range) -
 @torch.no_grad()
 def _validate(
     network: Network, windows: Windows, batches: Iterable[Spans], targets: range
-) -> tuple[float, float]:
-    """Measure the loss and the MAE."""
+) -> tuple[float, float, float]:
+    """Measure the loss, the MAE and the RMSE."""
     answers = [_forward(network, windows, spans, targets) for spans in batches]
     forecast, units, weight, expected = (torch.cat(x, -1) for x in zip(*answers, strict=True))
     weight = weight / weight.sum().clamp(min=1e-9)
     # A few periods run high or low by luck. Left in, that would stop training at the epoch that shared it.
     rescale = ((weight * units).sum() / (weight * forecast).sum()).nan_to_num(1).clamp(0.9, 1.1)
     loss = network.loss(forecast * rescale, units, weight, expected)
-    return _finite((weight * loss).sum()), _finite((weight * (forecast - units).abs()).sum())
+    error = (forecast - units).double()
+    mean_loss, mae, squared = (_finite((weight * each).sum()) for each in (loss, error.abs(), error**2))
+    return mean_loss, mae, squared**0.5
 
 
 def _finite(value: Tensor) -> float:

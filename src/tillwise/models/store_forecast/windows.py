@@ -66,6 +66,7 @@ class Windows:
         self.numbers, self.changes, self.cross_changes, self.labels = (
             self._put(x) for x in (panel.numbers, panel.changes, panel.cross_changes, panel.labels)
         )
+        self.past = [self._put(values) for values in panel.past.values()]
         periods = panel.start + np.arange(panel.length + encoding.horizon)
         self.calendar = self._put(encoding.calendar.features(periods, encoding.annual)[None])
         attributes, store_labels = encoding.store_encoder.encode(encoding.stores.table)
@@ -107,11 +108,16 @@ class Windows:
             coming(self.cross_changes),
             propagate(adjacency, in_open_stores.movedim(-1, 0)).movedim(0, -1),
         ]
+        # The LSTM reads only steps up to an origin, so they may hold what is known only afterwards.
+        departures = [
+            _take(self.changes, series, steps),
+            *(_take(x, series, steps)[None].tanh() for x in self.past),
+        ]
         return Batch(
             adjacency=adjacency,
             present=(steps >= self.first[series]).float(),
             units=history.sold[0] * _take(self.lift, series, steps).exp(),
-            steps=torch.cat([history.steps(), _take(self.changes, series, steps) * history.known[0]]),
+            steps=torch.cat([history.steps(), torch.cat(departures) * history.known[0]]),
             step_numbers=_take(self.numbers, series, steps),
             step_labels=_take(self.labels, series, steps),
             summary=summary.features,
