@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tillwise.errors import InputError
-from tillwise.models.return_risk.dataset import ReturnRiskDataset, holdout_for_test, holdouts_for_validation
+from tillwise.models.return_risk.dataset import ReturnRiskDataset, holdouts_for_test, holdouts_for_validation
 from tillwise.models.return_risk.settings import FOLDS, ReturnSettings
 
 
@@ -25,7 +25,7 @@ def pairs(frame):
 
 def test_the_time_split_knows_nothing_after_its_cut(shop_dataset):
     data, settings = shop_dataset, ReturnSettings()
-    test = holdout_for_test(data, settings)
+    test = holdouts_for_test(data, settings)[0]
     known, cut = test.known.lines, test.known.end
     assert len(known) == pytest.approx(0.8 * len(data.lines), abs=10)
     assert max(known["ordered_at"].max(), known["returned_at"].max()) < cut
@@ -38,7 +38,7 @@ def test_the_paper_folds_share_out_the_returns_of_frequent_returners(shop_datase
     data = shop_dataset
     returned = data.lines.dropna(subset=["returned_at", "customer_id"])
     frequent = pairs(returned[returned.groupby("customer_id").transform("size") > 2])
-    folds = [holdout_for_test(data, ReturnSettings(split="paper", fold=fold)) for fold in range(FOLDS)]
+    folds = [holdouts_for_test(data, ReturnSettings(split="paper", fold=fold))[0] for fold in range(FOLDS)]
     assert sum(len(fold.returns) for fold in folds) == len(frequent)
     assert set.union(*(pairs(fold.returns) for fold in folds)) == frequent
     for fold in folds:
@@ -51,7 +51,6 @@ def test_the_paper_folds_share_out_the_returns_of_frequent_returners(shop_datase
         ({"orders": small_shop(50)}, {}, "only 5 returns known before"),
         ({"orders": small_shop(ordered_at=pd.Timestamp("2025"))}, {}, "same ordered_at"),
         ({"orders": small_shop(returned=np.arange(200) < 30)}, {}, "No line ordered since"),
-        ({"orders": small_shop(customer_id=None)}, {}, "returns that have a customer_id"),
         ({"orders": small_shop(customer_id=np.arange(200))}, {"split": "paper"}, "Use split=time"),
         ({"orders": small_shop(), "customers": pd.DataFrame({"customer_id": ["007"]})}, {}, "leading zeros"),
     ],

@@ -109,6 +109,29 @@ def test_live_accuracy_finds_the_outcomes_of_earlier_scores(shop_model, shop_tab
     )
 
 
+@pytest.mark.parametrize("date", ["2062-03-01", "1970-01-01"])
+@pytest.mark.parametrize("days", [2, 100])
+def test_a_stray_date_changes_no_other_answer_or_live_accuracy(shop_model, later, date, days):
+    orders = later[later["ordered_at"] < later["ordered_at"].min() + pd.Timedelta(days=days)]
+    stray = later.query("returned == 1").dropna().head(1)
+    stray = stray.assign(order_id="stray", product_id="P00009", ordered_at=pd.Timestamp(date))
+    mixed = pd.concat([orders, stray], ignore_index=True)
+    clean, scored = (each.join(shop_model.predict_lines(each, {})) for each in (orders, mixed))
+    pd.testing.assert_frame_equal(scored[:-1], clean)
+    lists = shop_model.predict_lists(mixed)
+    for task, before, after in (("lines", clean, scored), ("lists", lists, lists)):
+        expected = shop_model.live_accuracy(task, before, {"orders": orders})
+        assert expected and shop_model.live_accuracy(task, after, {"orders": mixed}) == expected
+
+
+def test_a_stray_return_date_does_not_make_every_return_due(shop_model, later):
+    scored = later.join(shop_model.predict_lines(later, {}))
+    mistyped = later.copy()
+    mistyped.loc[later["returned_at"].first_valid_index(), "returned_at"] = pd.Timestamp("2062")
+    expected = shop_model.live_accuracy("lines", scored, {"orders": later})
+    assert shop_model.live_accuracy("lines", scored, {"orders": mistyped}) == expected
+
+
 @pytest.mark.parametrize(("module", "unwanted"), [("model", "sklearn"), ("trainer", "matplotlib")])
 def test_heavy_libraries_wait_until_they_are_needed(module, unwanted):
     code = f"import sys, tillwise.models.return_risk.{module}; print(*sys.modules)"

@@ -24,7 +24,9 @@ def read(typed):
         usual = {"customer_id": "A", "product_id": "x", "price": 1.0, "ordered_at": day(days)}
         orders, remarks = typed(orders=pd.DataFrame(usual | columns))["orders"], Remarks()
         lines, end = read_purchases(orders, delay, remarks)
-        return SimpleNamespace(lines=lines, end=end, left_out=remarks.left_out.get("orders", {}))
+        return SimpleNamespace(
+            lines=lines, end=end, left_out=remarks.left_out.get("orders", {}), notes=remarks.notes
+        )
 
     return read
 
@@ -91,6 +93,40 @@ def test_an_undated_return_takes_the_assumed_delay(read):
 def test_a_mistyped_return_year_does_not_move_the_end(read):
     found = read(range(4), returned_at=day([1, 2, 20_000, np.nan]))
     assert found.end.normalize() == day(3)
+
+
+@pytest.mark.parametrize("stray", [13_500, -20_000])
+def test_a_stray_order_is_left_out_and_counted(read, stray):
+    clean, found = read(range(60), returned=1), read([*range(60), stray], returned=1)
+    pd.testing.assert_frame_equal(found.lines, clean.lines)
+    assert found.end == clean.end
+    assert [(rows, "dated far" in why) for why, rows in found.left_out.items()] == [(1, True)]
+
+
+@pytest.mark.parametrize("stray", [13_500, -20_000])
+@pytest.mark.parametrize("ledger", [False, True])
+def test_a_return_with_a_stray_date_takes_the_usual_time(read, stray, ledger):
+    back = [3, 4, 5, stray, stray + 9]
+    if ledger:
+        products = [*range(60), *range(5)]
+        found = read([*range(60), *back], product_id=products, quantity=[1] * 60 + [-1] * 5)
+    else:
+        found = read(range(60), returned_at=day(back + [np.nan] * 55))
+    assert found.lines["returned_at"].dropna().tolist() == day([3, 4, 5, 6, 7]).tolist()
+    assert found.end.normalize() == day(59)
+    assert any(note.startswith("2 returns are dated far") for note in found.notes)
+
+
+def test_a_late_return_is_no_stray(read):
+    back = [400, 620, 700, 700]
+    found = read(range(500), returned_at=day(back + [np.nan] * 496))
+    assert found.lines["returned_at"].dropna().tolist() == day(back).tolist() and not found.notes
+
+
+@pytest.mark.parametrize("placeholder", ["9999-12-31", "1900-01-01"])
+def test_a_far_date_on_many_lines_is_a_blank(read, placeholder):
+    found = read(range(20), returned_at=["2025-01-05"] + [placeholder] * 19)
+    assert found.lines["returned_at"].count() == 1
 
 
 def test_a_return_dated_on_the_day_of_its_order_is_not_early(read):

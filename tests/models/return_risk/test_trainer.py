@@ -27,7 +27,8 @@ def evaluated(dataset, settings, model):
 def test_the_evaluation_beats_its_baselines_and_can_be_recomputed(shop_dataset, shop_model):
     result = evaluated(shop_dataset, shop_model.settings, shop_model)
     rows, metrics = result.predictions, result.metrics
-    assert metrics == ReturnRiskTrainer(shop_dataset).test(shop_model.settings, shop_model, Callbacks())
+    tested = ReturnRiskTrainer(shop_dataset).test(shop_model.settings, shop_model, Callbacks())
+    assert tested == (metrics, result.replicates["model"])
     assert metrics["roc_auc"] == roc_auc_score(rows["returned"], rows["return_probability"])
     so_far = rows["return_probability"] * rows["share_due"]
     assert metrics["log_loss_to_date"] == pytest.approx(log_loss(rows["returned"], so_far))
@@ -138,5 +139,5 @@ def test_probabilities_are_calibrated_on_the_sample_shop(typed, rate):
 
 def test_real_orders_are_ranked_well(retail_dataset):
     trainer = ReturnRiskTrainer(retail_dataset)
-    metrics = trainer.test(DEFAULTS, trainer.fit(DEFAULTS, Callbacks()), Callbacks())
+    metrics = trainer.test(DEFAULTS, trainer.fit(DEFAULTS, Callbacks()), Callbacks()).metrics
     assert metrics["roc_auc"] >= 0.84 and metrics["average_precision"] >= 0.06

@@ -1,24 +1,30 @@
 """The purchases and attribute tables, and how they are split for tuning and testing."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from tillwise.data.frames import Remarks, limit_columns, require_shared_ids
+from tillwise.data.frames import Remarks, limit_columns, require_columns, require_shared_ids
 from tillwise.data.sample.returns import return_tables
 from tillwise.data.sample.shop import Shop
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
 from tillwise.models.return_risk.delay import known_returns
-from tillwise.models.return_risk.orders import LINE_COLUMNS, read_purchases
+from tillwise.models.return_risk.leaks import find_leaks
+from tillwise.models.return_risk.orders import LINE_COLUMNS, buyers, read_purchases
 from tillwise.models.return_risk.settings import FOLDS, DataSettings
 from tillwise.preprocessing.attributes import sort_attributes
 
 VALIDATION_SHARE = 1 / 4  # of the training lines
 LEAST_RETURNS = 10
+LEAST_RETURNS_BEFORE_WINDOW = 100  # a model of fewer says little of the one that will serve
+ENOUGH_RETURNERS = 100  # in a test, whose count of returns is then good to about a tenth
+MOST_TESTED = 0.6  # of the lines, in all windows
 MOST_ATTRIBUTES = 100
+Window = tuple[pd.Timestamp, pd.Timestamp]  # its start, and the moment after its end
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class ReturnRiskDataset(Dataset):
         lines, end = read_purchases(tables["orders"], settings.return_delay_days, remarks)
         customers = _attribute_table(tables, "customers", lines["customer_id"], remarks)
         products = _attribute_table(tables, "products", lines["product_id"], remarks)
+        given = [column for name in ("customers", "products") for column in tables.get(name, ())]
+        require_columns("trust", settings.trust, "each of customers and products", given)
+        customers = _without_leaks(customers, "customers", lines, end, settings.trust, remarks)
+        products = _without_leaks(products, "products", lines, end, settings.trust, remarks)
         dataset = cls(lines, customers, products, end, remarks=remarks)
         _check_split(dataset, settings)
         return dataset
@@ -60,6 +70,9 @@ class ReturnRiskDataset(Dataset):
     def since(self, moment: pd.Timestamp) -> pd.DataFrame:
         return self.lines.iloc[self.lines["ordered_at"].searchsorted(moment) :]
 
+    def between(self, start: pd.Timestamp, stop: pd.Timestamp) -> pd.DataFrame:
+        return self.lines.iloc[len(self.before(start)) : len(self.before(stop))]
+
     def until(self, moment: pd.Timestamp) -> Self:
         """Give the data as an export at that moment would have had it."""
         lines = self.before(moment)
@@ -81,10 +94,9 @@ class Holdout:
     returns: pd.DataFrame  # distinct customer_id and product_id
 
 
-def time_holdout(data: ReturnRiskDataset, share: float) -> Holdout:
-    """Hold out the returns of the latest `share` of the lines."""
-    cut = data.cut(share)
-    return Holdout(data.until(cut), _returned_pairs(data.since(cut)))
+def time_holdout(data: ReturnRiskDataset, start: pd.Timestamp, stop: pd.Timestamp) -> Holdout:
+    """Hold out the returns of the lines ordered between two moments."""
+    return Holdout(data.until(start), _returned_pairs(data.between(start, stop)))
 
 
 def paper_holdout(data: ReturnRiskDataset, fold: int, folds: int, seed: int) -> Holdout:
@@ -100,21 +112,44 @@ def paper_holdout(data: ReturnRiskDataset, fold: int, folds: int, seed: int) -> 
     return Holdout(replace(data, lines=lines.drop(returned.index[hidden])), held)
 
 
-def holdout_for_test(data: ReturnRiskDataset, settings: DataSettings) -> Holdout:
+def windows_for_test(data: ReturnRiskDataset, settings: DataSettings) -> list[Window]:
+    """Give the latest `test_share` of the lines, after as many earlier windows as a fair test needs.
+
+    One customer who sends back a large order can decide a short test. The choice looks at no model, so all
+    settings are tested alike.
+    """
+    starts = [data.cut(settings.test_share)]
+    for count in range(2, min(settings.test_windows, int(MOST_TESTED / settings.test_share + 1e-9)) + 1):
+        earlier = data.cut(count * settings.test_share)
+        enough_before = known_returns(data.lines, earlier).sum() >= LEAST_RETURNS_BEFORE_WINDOW
+        if not enough_before or _effective_returners(data.since(starts[0])) >= ENOUGH_RETURNERS:
+            break
+        starts = sorted({earlier, *starts})
+    return list(pairwise([*starts, data.end]))
+
+
+def _effective_returners(lines: pd.DataFrame) -> float:
+    """Count the buyers who return as if all returned equally much (Kish's effective number)."""
+    returns = np.bincount(buyers(lines), lines["returned_at"].notna())
+    return float(returns.sum() ** 2 / max(np.sum(returns**2), 1))
+
+
+def holdouts_for_test(data: ReturnRiskDataset, settings: DataSettings) -> list[Holdout]:
     """Hold out the returns on which lists are tested, as `split` says."""
     if settings.split == "time":
-        return time_holdout(data, settings.test_share)
+        return [time_holdout(data, *window) for window in windows_for_test(data, settings)]
     returns = data.lines["returned_at"].notna().groupby(data.lines["customer_id"]).transform("sum")
-    return paper_holdout(replace(data, lines=data.lines[returns > 2]), settings.fold, FOLDS, settings.seed)
+    return [paper_holdout(replace(data, lines=data.lines[returns > 2]), settings.fold, FOLDS, settings.seed)]
 
 
 def holdouts_for_validation(data: ReturnRiskDataset, settings: DataSettings) -> list[Holdout]:
     """Make two holdouts within the training data, as few customers return on both sides of any one."""
-    training = holdout_for_test(data, settings).known
+    training = holdouts_for_test(data, settings)[0].known
     if settings.split == "paper":
         return [paper_holdout(training, fold, FOLDS - 1, settings.seed) for fold in (0, 1)]
-    later = time_holdout(training, VALIDATION_SHARE)
-    return [later, time_holdout(later.known, VALIDATION_SHARE / (1 - VALIDATION_SHARE))]
+    later = time_holdout(training, training.cut(VALIDATION_SHARE), training.end)
+    rest = later.known
+    return [later, time_holdout(rest, rest.cut(VALIDATION_SHARE / (1 - VALIDATION_SHARE)), rest.end)]
 
 
 def _returned_pairs(lines: pd.DataFrame) -> pd.DataFrame:
@@ -131,6 +166,22 @@ def _attribute_table(tables: Tables, name: str, ordered: pd.Series, remarks: Rem
     remarks.note(*usable.notes(name))
     table = table.drop(columns=list(usable.ignored)).reset_index(drop=True)
     return table.astype(dict.fromkeys(usable.numbers, float))
+
+
+def _without_leaks(
+    table: pd.DataFrame, name: str, lines: pd.DataFrame, end: pd.Timestamp, trust: list[str], remarks: Remarks
+) -> pd.DataFrame:
+    """Leave out the attributes that give away the returns, but for those that the user trusts."""
+    leaks = find_leaks(table, f"{name.removesuffix('s')}_id", lines, end)
+    for column, why in leaks.items():
+        remarks.note(
+            f"Column '{column}' of {name} is used because trust names it, though {why}. If it was computed "
+            "from them, the test scores are too good."
+            if column in trust
+            else f"Column '{column}' of {name} is not used: {why}, so it leaks the answer. If it was known "
+            "before the orders, name it in the setting trust."
+        )
+    return table.drop(columns=[column for column in leaks if column not in trust])
 
 
 def _check_split(data: ReturnRiskDataset, settings: DataSettings) -> None:
@@ -151,17 +202,27 @@ def _check_split(data: ReturnRiskDataset, settings: DataSettings) -> None:
             f"No line ordered since {cut:%Y-%m-%d}, when the test period begins, has come back. Raise "
             "test_share, or leave out the latest orders if their returns are not in yet."
         )
-    test = holdout_for_test(data, settings)
-    returners = _returned_pairs(test.known.lines)["customer_id"]
-    if test.returns.empty or returners.empty:
-        raise InputError(
-            "split=paper needs more customers with over two returns. Use split=time."
-            if settings.split == "paper"
-            else f"orders needs returns that have a customer_id both before and after {cut:%Y-%m-%d}, when "
-            "the test period begins. Check the customer_id column, or give a longer history."
-        )
-    if not test.returns["customer_id"].isin(returners).any():
+    if len(windows := windows_for_test(data, settings)) > 1:
         data.remarks.note(
+            f"Too few customers have returns since {cut:%Y-%m-%d}, so the test has {len(windows)} windows, "
+            f"from {windows[0][0]:%Y-%m-%d}. Each is scored by a model fitted on what came before it."
+        )
+    _check_lists(holdouts_for_test(data, settings), settings, data.remarks)
+
+
+def _check_lists(tests: list[Holdout], settings: DataSettings, remarks: Remarks) -> None:
+    sides = [
+        (_returned_pairs(test.known.lines)["customer_id"], test.returns["customer_id"]) for test in tests
+    ]
+    if all(earlier.empty or later.empty for earlier, later in sides):
+        if settings.split == "paper":
+            raise InputError("split=paper needs more customers with over two returns. Use split=time.")
+        remarks.note(
+            "Lists cannot be tested without returns that have a customer_id both before and in the test "
+            "period. Check the customer_id column if you need lists."
+        )
+    elif not any(later.isin(earlier).any() for earlier, later in sides):
+        remarks.note(
             "No customer has returns on both sides of the split, so lists are tested on first returns."
         )
 

@@ -1,4 +1,4 @@
-"""Metrics and baselines of lists and of line probabilities, on held-out returns and on live ones."""
+"""Metrics and baselines of lists and of line probabilities, on held-out returns."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,22 +13,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.utils.extmath import randomized_svd
 
-from tillwise.models.contract import Metrics
+from tillwise.models.contract import Metrics, Scores
+from tillwise.models.noise import BLOCKS
 from tillwise.models.return_risk.dataset import Holdout
-from tillwise.models.return_risk.delay import days_before
 from tillwise.models.return_risk.history import EntityStats, History, lift, take
 from tillwise.models.return_risk.matrices import TopN, reciprocal, scaled
-from tillwise.models.return_risk.orders import blanks_mean_kept, complete
+from tillwise.models.return_risk.orders import baskets, buyers
 from tillwise.models.return_risk.priors import Targets
 from tillwise.models.return_risk.rerank import ReRank, already_returned
 from tillwise.models.return_risk.settings import ReturnSettings
+from tillwise.models.return_risk.spec import LINES
 
 LENGTHS = (5, 10, 15)
 LONGEST = max(LENGTHS)
 PRIMARY = f"ndcg_at_{LONGEST}"
 FACTORS = 20  # of the SVD and NMF baselines
 CALIBRATION_BINS = 10
-_IDENTITY = ["order_id", "customer_id", "product_id", "ordered_at"]
+SHOP_LINES = 10  # in buy_again, the shop's sales weigh as much as this many of the customer's own lines
+LEAST_CUSTOMERS = 10  # fewer cannot show how much customers differ
 Scorer = Callable[[Targets], np.ndarray]  # a list baseline, fitted to the return counts W
 
 
@@ -85,14 +87,36 @@ class ListEvaluator:
     def evaluate(self, settings: ReturnSettings) -> pd.DataFrame:
         """Make each customer's list, and measure it."""
         rerank = ReRank(self.history, settings)
-        top = rerank.lists(rerank.priors.targets(self.customers), LONGEST)
-        return ranking_metrics(top.columns, self.rows, self.products)
+        return self.measure(rerank.lists(rerank.priors.targets(self.customers), LONGEST))
+
+    def measure(self, top: TopN) -> pd.DataFrame:
+        """Give the metrics of each list, indexed by its customer."""
+        return ranking_metrics(top.columns, self.rows, self.products).set_index(self.customers)
 
 
-def list_metrics(evaluators: Sequence[ListEvaluator], settings: ReturnSettings) -> Metrics:
-    """Average over all the evaluators' customers. With none, all settings tie and the defaults stand."""
-    tables = [evaluator.evaluate(settings) for evaluator in evaluators if len(evaluator)]
-    return pd.concat(tables).mean().to_dict() if tables else {PRIMARY: 0.0}
+def list_evaluators(
+    holdouts: Sequence[Holdout], settings: ReturnSettings, most: int | None = None
+) -> list[ListEvaluator]:
+    """Make an evaluator of each holdout that has customers to test, and returns to make lists from."""
+    evaluators = [ListEvaluator.from_holdout(holdout, settings, most) for holdout in holdouts]
+    return [each for each in evaluators if len(each) and each.history.returns.nnz]
+
+
+def list_scores(tables: Sequence[pd.DataFrame]) -> Scores:
+    """Average the measures of customers' lists. Without any, there is no score."""
+    if not tables:
+        return Scores({}, {})
+    measures = pd.concat(tables)
+    by_block = _replicates(measures[PRIMARY].to_numpy(), pd.factorize(measures.index)[0])
+    return Scores(measures.mean().to_dict(), {PRIMARY: by_block})
+
+
+def _replicates(values: np.ndarray, buyer: np.ndarray) -> list[float]:
+    """Average `values` in blocks of about equal size, dealt at random, that keep each buyer's together."""
+    shuffled = np.random.default_rng(0).permutation(buyer.max() + 1)[buyer]
+    sizes = np.bincount(shuffled)
+    block = ((sizes.cumsum() - sizes) * BLOCKS // len(values))[shuffled]
+    return pd.Series(values).groupby(block).mean().tolist()
 
 
 def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -136,8 +160,15 @@ def nmf(returns: sparse.csr_array, seed: int) -> Scorer:
     return lambda targets: targets.rows_of(customers) @ model.components_
 
 
-def list_baselines(evaluator: ListEvaluator, settings: ReturnSettings) -> dict[str, Metrics]:
-    """Measure the lists of popularity and of the paper's baselines (section 3.2.1)."""
+def buy_again(history: History) -> Scorer:
+    """Score by what the customer has bought lately, drawn towards the shop's sales. It knows no returns."""
+    bought, sales = history.matrix("recent"), history.products["recent"]
+    usual = SHOP_LINES * sales / sales.sum()
+    return lambda targets: targets.rows_of(bought).toarray() + usual
+
+
+def list_baselines(evaluator: ListEvaluator, settings: ReturnSettings) -> dict[str, pd.DataFrame]:
+    """Measure each customer's list by popularity, their purchases and the paper's baselines (3.2.1)."""
     history = evaluator.history
     targets = Targets(
         history.customers.positions(evaluator.customers), np.empty((len(evaluator.customers), 0))
@@ -146,14 +177,14 @@ def list_baselines(evaluator: ListEvaluator, settings: ReturnSettings) -> dict[s
     # Products that a baseline cannot tell apart are ranked by popularity.
     tie_break = 1e-9 * history.returns.sum(axis=0)
 
-    def metrics(scorer: Scorer) -> Metrics:
+    def metrics(scorer: Scorer) -> pd.DataFrame:
         top = TopN.by_rows(lambda rows: scorer(targets[rows]) + tie_break, excluded, LONGEST, len(tie_break))
-        return ranking_metrics(top.columns, evaluator.rows, evaluator.products).mean().to_dict()
+        return evaluator.measure(top)
 
     return {
         baseline.__name__: metrics(baseline(history.returns, settings.seed))
         for baseline in (popularity, item_cf, user_cf, svd, nmf)
-    }
+    } | {"buy_again": metrics(buy_again(history))}
 
 
 def calibration(scored: pd.DataFrame) -> pd.DataFrame:
@@ -174,10 +205,10 @@ def line_metrics(scored: pd.DataFrame) -> Metrics:
     so_far = probability * scored["share_due"].to_numpy()
     bins = calibration(scored)
     metrics = {
-        "log_loss": _log_loss(returned, probability),
+        "log_loss": _log_losses(returned, probability).mean(),
         "brier": np.mean((probability - returned) ** 2),
         "calibration_error_to_date": (bins["expected"] - bins["returned"]).abs().sum() / len(scored),
-        "log_loss_to_date": _log_loss(returned, so_far),
+        "log_loss_to_date": _log_losses(returned, so_far).mean(),
     }
     if 0 < returned.sum() < len(returned):
         metrics["roc_auc"] = roc_auc_score(returned, probability)
@@ -185,8 +216,16 @@ def line_metrics(scored: pd.DataFrame) -> Metrics:
     return {name: float(value) for name, value in metrics.items()}
 
 
-def _log_loss(returned: np.ndarray, probability: np.ndarray) -> float:
-    return -np.log(np.maximum(np.where(returned, probability, 1 - probability), 1e-15)).mean()
+def line_scores(scored: pd.DataFrame) -> Scores:
+    """Give `line_metrics`, and the objective on blocks of customers or, in a shop with few, of orders."""
+    so_far = (scored["return_probability"] * scored["share_due"]).to_numpy()
+    losses, buyer = _log_losses(scored["returned"].to_numpy(bool), so_far), buyers(scored)
+    by_block = _replicates(losses, buyer if buyer.max() + 1 >= LEAST_CUSTOMERS else baskets(scored))
+    return Scores(line_metrics(scored), {LINES.metric: by_block})
+
+
+def _log_losses(returned: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(np.where(returned, probability, 1 - probability), 1e-15))
 
 
 def rate_baselines(history: History, lines: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -201,42 +240,3 @@ def rate_baselines(history: History, lines: pd.DataFrame) -> dict[str, np.ndarra
         "customer_rate": smoothed(history.customers, lines["customer_id"]),
         "product_rate": smoothed(history.products, lines["product_id"]),
     }
-
-
-def live_line_metrics(scored: pd.DataFrame, orders: pd.DataFrame, history: History) -> Metrics:
-    """Measure earlier probabilities against the outcomes that `orders` brings."""
-
-    def identified(frame: pd.DataFrame) -> pd.DataFrame:
-        lines = complete(frame)[_IDENTITY]
-        return lines.assign(copy=lines.groupby(_IDENTITY, dropna=False).cumcount())
-
-    known = identified(orders).assign(returned=_returned(orders))
-    lines = identified(scored).assign(return_probability=scored["return_probability"])
-    lines = lines.merge(known).dropna(subset=["returned", "return_probability"])
-    if lines.empty:
-        return {}
-    end = pd.concat([known["ordered_at"], orders.get("returned_at")]).max()
-    # An undated line counts as settled.
-    age = np.nan_to_num(days_before(end, lines["ordered_at"]), nan=np.inf)
-    return line_metrics(lines.assign(share_due=history.delay.share_due(age + 1e-6)))
-
-
-def live_list_metrics(scored: pd.DataFrame, orders: pd.DataFrame, history: History) -> Metrics:
-    """Measure earlier lists against the returns among the orders that the model has not seen."""
-    lines = complete(orders)
-    fresh = (_returned(orders) == 1) & ~(lines["ordered_at"] < history.as_of)
-    wanted = fresh & lines["customer_id"].isin(scored["customer_id"])
-    returns = lines.loc[wanted, ["customer_id", "product_id"]].dropna().drop_duplicates()
-    if returns.empty:
-        return {}
-    rows, customers = pd.factorize(returns["customer_id"])
-    products, product_ids = pd.factorize(returns["product_id"])
-    listed = scored[scored["customer_id"].isin(customers) & (scored["rank"] <= LONGEST)]
-    lists = np.full((len(customers), LONGEST), -1)
-    where = customers.get_indexer(listed["customer_id"]), listed["rank"].to_numpy(int) - 1
-    lists[where] = product_ids.get_indexer(listed["product_id"])
-    return ranking_metrics(lists, rows, products).mean().to_dict()
-
-
-def _returned(orders: pd.DataFrame) -> pd.Series:
-    return orders["returned"].fillna(0) if blanks_mean_kept(orders["returned"]) else orders["returned"]

@@ -11,7 +11,7 @@ from tillwise.data.state import Stored
 from tillwise.models.contract import Metrics, Model, Tables
 from tillwise.models.return_risk.classifier import Classifier, top_reasons
 from tillwise.models.return_risk.features import FeatureBuilder
-from tillwise.models.return_risk.history import History, take
+from tillwise.models.return_risk.history import ORDER_COUNT, History, take
 from tillwise.models.return_risk.orders import baskets, complete
 from tillwise.models.return_risk.rerank import ReRank
 from tillwise.models.return_risk.settings import ReturnSettings
@@ -40,6 +40,16 @@ class ReturnRiskModel(Model):
         if task == "lists":
             return self.predict_lists(tables["customers"])
         return self.predict_lists(tables["similar_to"], of_customers=True)
+
+    def learned_columns(self, table: str) -> list[str]:
+        if table == "customers":
+            return [name for name in self.history.customers.attributes if name != ORDER_COUNT]
+        if table != "products":
+            return []
+        products = self.history.products
+        paid = (products.tallies["price"] / products.tallies["priced"]).rename("price")
+        from_orders = ["price"] if products.table["price"].equals(paid) else []
+        return [name for name in products.attributes if name not in from_orders]
 
     def predict_lists(self, customers: pd.DataFrame, of_customers: bool = False) -> pd.DataFrame:
         """List each distinct customer's riskiest products, or else their most similar customers."""
@@ -78,9 +88,9 @@ class ReturnRiskModel(Model):
     def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
         if task not in ("lines", "lists") or "returned" not in tables.get("orders", ()):
             return {}
-        from tillwise.models.return_risk import evaluation  # imports scikit-learn, which scoring does without
+        from tillwise.models.return_risk import live  # imports scikit-learn, which scoring does without
 
-        measure = evaluation.live_line_metrics if task == "lines" else evaluation.live_list_metrics
+        measure = live.live_line_metrics if task == "lines" else live.live_list_metrics
         return measure(scored, tables["orders"], self.history)
 
 

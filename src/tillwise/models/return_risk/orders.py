@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.frames import Remarks, with_columns
+from tillwise.data.strays import FAR_DAYS, FEW_ROWS, FEW_SHARE, drop_strays
 from tillwise.errors import InputError
 from tillwise.models.return_risk.spec import ORDERS
 
 DAY = np.timedelta64(1, "D")
+FAR = pd.Timedelta(days=FAR_DAYS)
 LINE_COLUMNS = ["order_id", "customer_id", "product_id", "ordered_at", "price", "quantity"]
 _COLUMNS = {column.name: column for column in ORDERS.columns}
 
@@ -25,6 +27,28 @@ def baskets(lines: pd.DataFrame) -> np.ndarray:
     moment = pd.factorize(lines["ordered_at"], use_na_sentinel=False)[0]
     within = np.where(order >= 0, order, -1 - np.where(customer >= 0, moment, np.arange(len(lines))))
     return pd.factorize((customer + 1) * 2 * len(lines) + within)[0]
+
+
+def buyers(lines: pd.DataFrame) -> np.ndarray:
+    """Number who placed each line. Each guest's order has a buyer of its own."""
+    customer = pd.factorize(lines["customer_id"])[0]
+    return pd.factorize(np.where(customer >= 0, customer, -1 - baskets(lines)))[0]
+
+
+def stray_returns(ordered_at: pd.Series, returned_at: pd.Series) -> pd.Series:
+    """Mark the return dates far before their order, or far after the last order and all other returns.
+
+    Returns thin out after the last order, so the rule for orders would take a late one for a stray.
+    """
+    last = ordered_at.max()
+    later = pd.Series([last, *returned_at[returned_at > last].sort_values()], dtype=ordered_at.dtype)
+    return (returned_at >= later[later.diff() > FAR].min()) | (returned_at < ordered_at - FAR)
+
+
+def end_of_data(ordered_at: pd.Series, returned_at: pd.Series) -> pd.Timestamp:
+    """Find the last order or, if returns run on after it, the last but for the slowest hundredth."""
+    latest = returned_at.mask(stray_returns(ordered_at, returned_at)).quantile(0.99, interpolation="lower")
+    return ordered_at.max() if pd.isna(latest) else max(ordered_at.max(), latest)
 
 
 def read_purchases(
@@ -45,12 +69,12 @@ def read_purchases(
     lines = lines.sort_values("ordered_at", kind="stable")
     lines = remarks.drop(lines, lines["product_id"].isna(), "orders", "no product_id")
     credits = lines[lines["quantity"] < 0]
-    lines = lines.drop(credits.index)
+    lines = drop_strays(lines.drop(credits.index), "ordered_at", "orders", remarks)
     lines = remarks.drop(lines, lines["quantity"] == 0, "orders", "a quantity of zero")
     lines = remarks.drop(
         lines, lines["price"] < 0, "orders", "a negative price, as on a discount or an adjustment"
     )
-    lines = _resolve_flags(lines, remarks)
+    lines = _resolve_flags(_without_placeholders(lines, remarks), remarks)
     if len(credits):
         lines = _apply_credits(lines, credits, remarks)
     if not lines["returned"].any():
@@ -68,6 +92,16 @@ def blanks_mean_kept(returned: pd.Series) -> bool:
     return not (returned == 0).any()
 
 
+def _without_placeholders(lines: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
+    """Blank a far return date that many lines share, such as 9999-12-31, which is no slip of the finger."""
+    returned_at = lines["returned_at"]
+    counts = returned_at[stray_returns(lines["ordered_at"], returned_at)].value_counts()
+    placeholders = counts[counts > max(FEW_ROWS, FEW_SHARE * len(lines))]
+    for date, count in placeholders.items():
+        remarks.note(f"returned_at is {date:%Y-%m-%d} on {count:,} lines, which is read as a blank.")
+    return lines.assign(returned_at=returned_at.mask(returned_at.isin(placeholders.index)))
+
+
 def _resolve_flags(lines: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
     """Make `returned` agree with `returned_at`, and drop the lines whose outcome is unknown."""
     flag, dated = lines["returned"], lines["returned_at"].notna()
@@ -82,7 +116,11 @@ def _resolve_flags(lines: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
 
 def _apply_credits(lines: pd.DataFrame, credits: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
     """Mark the purchases that a ledger's credit lines, those with a negative quantity, send back."""
-    purchase = _match_credits(lines, credits)
+    # One dated far before all purchases is mistyped, so its date cannot say which came earlier.
+    mistyped = credits["ordered_at"] < lines["ordered_at"].min() - FAR
+    at = credits["ordered_at"].mask(mistyped, lines["ordered_at"].max())
+    in_order = credits.assign(ordered_at=at).sort_values("ordered_at", kind="stable")
+    purchase = _match_credits(lines, in_order)[credits.index]
     matched = purchase >= 0
     first_credit = credits["ordered_at"][matched].groupby(purchase[matched]).min()
     returned_at = lines["returned_at"].fillna(first_credit)
@@ -125,6 +163,12 @@ def _resolve_dates(
 ) -> tuple[pd.Series, pd.Timestamp]:
     """Date every return, and find the moment at which the data ends."""
     ordered_at, returned_at = lines["ordered_at"], lines["returned_at"]
+    if (stray := stray_returns(ordered_at, returned_at)).any():
+        remarks.note(
+            f"{stray.sum():,} returns are dated far from the orders, such as "
+            f"{returned_at[stray].iloc[0]:%Y-%m-%d}. They count as returns that took the usual time."
+        )
+        returned_at = returned_at.mask(stray)
     # A return dated with no time of day may seem to come before that day's order.
     if len(early := lines[returned_at < ordered_at.dt.normalize()]):
         line = early.iloc[0]
@@ -133,14 +177,15 @@ def _resolve_dates(
             f"{line['product_id']}, ordered {line['ordered_at']} and returned {line['returned_at']}. "
             "Correct or blank those dates."
         )
-    if (undated := lines["returned"] & returned_at.isna()).any():
+    if (undated := lines["returned"] & returned_at.isna() & ~stray).any():
         remarks.note(
             f"{undated.sum():,} returns have no returned_at, so they are taken to have come back "
             f"{assumed_delay / DAY:g} days after the order (return_delay_days)."
         )
-    # Returns may run on after the last order. The quantile keeps one mistyped year from moving the end.
-    latest = returned_at.quantile(0.99, interpolation="lower")
-    end = ordered_at.max() + assumed_delay if pd.isna(latest) else max(ordered_at.max(), latest)
-    returned_at = returned_at.mask(undated, ordered_at + assumed_delay)
+    if returned_at.notna().any():
+        end, usual_delay = end_of_data(ordered_at, returned_at), (returned_at - ordered_at).median()
+    else:
+        end, usual_delay = ordered_at.max() + assumed_delay, assumed_delay
+    returned_at = returned_at.mask(undated, ordered_at + assumed_delay).mask(stray, ordered_at + usual_delay)
     returned_at = returned_at.mask(returned_at < ordered_at, ordered_at).clip(upper=end)
     return returned_at, end + pd.Timedelta(seconds=1)

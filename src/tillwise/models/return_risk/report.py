@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from tillwise.models.contract import Callbacks, Metrics
+from tillwise.models.contract import Callbacks
 from tillwise.models.return_risk.delay import Delay
 from tillwise.models.return_risk.evaluation import LENGTHS, PRIMARY, ListEvaluator, calibration
+from tillwise.models.return_risk.findings import riskiest_tenth
 from tillwise.models.return_risk.history import EntityStats, History, bands
 from tillwise.models.return_risk.rerank import ReRank, iterate
 from tillwise.models.return_risk.settings import ReturnSettings
@@ -23,16 +24,6 @@ WALK_TITLE = "How the walk makes its lists"
 STEPS = (0.1, 0.3, 0.5, 0.7, 0.9)
 MOST_ABLATED = 10
 _NDCG = "nDCG@15"
-
-
-def headline(history: History, scored: pd.DataFrame, metrics: Metrics) -> str:
-    """Say how much comes back, and how much of it the model caught."""
-    caught = _riskiest_tenth(scored)["returned"].sum() / scored["returned"].sum()
-    return (
-        f"About {history.rate:.1%} of order lines come back. Among the latest orders, which the model had "
-        f"not seen, the tenth of lines that it rated riskiest held {caught:.0%} of the returns. A customer's "
-        f"list of 15 products held {metrics['recall_at_15']:.0%} of those that they returned in the test."
-    )
 
 
 def riskiest_section(history: History, scored: pd.DataFrame) -> Section:
@@ -99,18 +90,15 @@ def _label(low: object, high: object) -> str:
     return show(low) if low == high else f"{show(low)} to {show(high)}"
 
 
-def _riskiest_tenth(scored: pd.DataFrame) -> pd.DataFrame:
-    return scored.nlargest(max(len(scored) // 10, 1), "return_probability")
-
-
-def lines_section(scored: pd.DataFrame, baselines: dict[str, np.ndarray], delay: Delay) -> Section:
+def lines_section(scored: pd.DataFrame, baselines: pd.DataFrame, delay: Delay) -> Section:
     """Show whether the line probabilities can be trusted."""
     probability = scored["return_probability"]
+    when = "their window began" if scored["window"].max() > 1 else "then"
     summary = (
         f"The test is the {len(scored):,} lines ordered since {scored['ordered_at'].min():%Y-%m-%d}, scored "
-        f"with only what was known before then. The model expects {probability.sum():,.0f} of them to come "
-        f"back in the end, and {probability @ scored['share_due']:,.0f} by the end of the data, when "
-        f"{scored['returned'].sum():,} had."
+        f"with only what was known before {when}. The model expects {probability.sum():,.0f} of them to "
+        f"come back in the end, and {probability @ scored['share_due']:,.0f} by the end of the data, "
+        f"when {scored['returned'].sum():,} had."
     )
     blocks: list[Block] = [summary, _gains(scored, baselines), _calibration(scored)]
     if len(delay.days) > 1:
@@ -126,12 +114,12 @@ def _against_diagonal(axes: Axes, top: float, label: str, x: str, y: str) -> Non
     axes.legend()
 
 
-def _gains(scored: pd.DataFrame, baselines: dict[str, np.ndarray]) -> Figure:
+def _gains(scored: pd.DataFrame, baselines: pd.DataFrame) -> Figure:
     checked = np.linspace(0, 1, 101)
     rankings = {
         "the model": scored["return_probability"].to_numpy(),
-        "the customer's rate": baselines["customer_rate"],
-        "the product's rate": baselines["product_rate"],
+        "the customer's rate": baselines["customer_rate"].to_numpy(),
+        "the product's rate": baselines["product_rate"].to_numpy(),
     }
 
     def draw(axes: Axes) -> None:
@@ -159,7 +147,7 @@ def _calibration(scored: pd.DataFrame) -> Figure:
 
 
 def _reasons(scored: pd.DataFrame) -> Grid:
-    riskiest = _riskiest_tenth(scored)
+    riskiest = riskiest_tenth(scored)
     shares = riskiest["reason_1"].value_counts() / len(riskiest)
     shares = shares[shares >= 0.01]
     table = pd.DataFrame({"Main reason": shares.index, "Lines": shares.array})
@@ -179,10 +167,11 @@ def _delay(delay: Delay) -> Figure:
     return charts.chart("How long returns take", draw, caption)
 
 
-def walk_section(evaluator: ListEvaluator, settings: ReturnSettings, callbacks: Callbacks) -> Section:
+def walk_section(evaluators: list[ListEvaluator], settings: ReturnSettings, callbacks: Callbacks) -> Section:
     """Show how the lists depend on the walk's settings and inputs (the paper's section 3.3)."""
-    if not len(evaluator):
+    if not evaluators:
         return Section(WALK_TITLE, ["The validation period has too few returns to test the walk."])
+    (evaluator,) = evaluators
 
     def metrics_with(**changes: object) -> pd.Series:
         return evaluator.evaluate(settings.model_copy(update=changes)).mean()

@@ -18,9 +18,19 @@ class DataSettings(Settings):
         "more than two. Line probabilities are always tested on the latest orders.",
     )
     test_share: float = setting(0.2, "The latest share of order lines kept for testing.", ge=0.05, le=0.3)
+    test_windows: int = setting(
+        3,
+        "The most test windows. Earlier ones, as large as test_share, are added while too few customers "
+        "have returns in the test.",
+        ge=1,
+        le=12,
+    )
     fold: int = setting(0, "Which fifth split=paper holds out.", ge=0, lt=FOLDS)
     return_delay_days: float = setting(
         0.0, "Days from order to return, assumed where returned_at is absent or blank.", ge=0, le=365
+    )
+    trust: list[str] = setting(
+        [], "Columns of customers or products to learn from, though they seem computed from these returns."
     )
 
 

@@ -52,16 +52,24 @@ _TO_SCORE = Table(
 _TO_LIST = Table("customers", "The customers who need a list.", (_CUSTOMER_ID,), attributes=True)
 _TO_MATCH = replace(_TO_LIST, name="similar_to", help="The customers whose look-alikes are wanted.")
 
+LISTS = Objective(
+    "ndcg_at_15",
+    "higher",
+    "popularity",
+    simple_baselines=("buy_again", "item_cf", "user_cf", "svd", "nmf"),
+    only_for=("lists", "similar_customers"),
+)
+LINES = Objective(
+    "log_loss_to_date", "lower", "overall_rate", simple_baselines=("customer_rate", "product_rate")
+)
+
 SPEC = Spec(
     title="Return risk",
     question="Which products will this customer return? Will this order line come back?",
     tables=(ORDERS, CUSTOMERS, PRODUCTS),
     data_settings=DataSettings,
     settings=ReturnSettings,
-    objectives=(
-        Objective("ndcg_at_15", "higher", "popularity"),
-        Objective("log_loss_to_date", "lower", "overall_rate"),
-    ),
+    objectives=(LISTS, LINES),
     tasks=(
         Task("lists", (_TO_LIST,), (_CUSTOMER_ID, _PRODUCT_ID, _RANK, _SCORE, _COLD), key=("customer_id",)),
         Task(

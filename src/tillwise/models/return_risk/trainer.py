@@ -1,5 +1,6 @@
 """Builds training rows that know nothing of their own future, and fits and tests the model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -10,24 +11,28 @@ from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from tillwise.models.contract import Callbacks, Evaluation, Metrics, Trained, Trainer
+from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.return_risk.classifier import Classifier, fit_forest, linear_scaler
 from tillwise.models.return_risk.dataset import (
     VALIDATION_SHARE,
     ReturnRiskDataset,
-    holdout_for_test,
+    holdouts_for_test,
     holdouts_for_validation,
+    windows_for_test,
 )
 from tillwise.models.return_risk.delay import outcomes, overall_rate
 from tillwise.models.return_risk.evaluation import (
     PRIMARY,
     ListEvaluator,
     line_metrics,
+    line_scores,
     list_baselines,
-    list_metrics,
+    list_evaluators,
+    list_scores,
     rate_baselines,
 )
 from tillwise.models.return_risk.features import WALK, FeatureBuilder
+from tillwise.models.return_risk.findings import enough_customers, headline
 from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.model import ReturnRiskModel
 from tillwise.models.return_risk.orders import LINE_COLUMNS
@@ -41,7 +46,7 @@ REPORT_CUSTOMERS = 1_000
 
 
 class ReturnRiskTrainer(Trainer[ReturnRiskDataset, ReturnSettings, ReturnRiskModel]):
-    """Fits a model as of a moment: the start of the validation or test period, or the end of the data."""
+    """Fits a model as of a moment: the start of validation or of a test window, or the end of the data."""
 
     def __init__(self, dataset: ReturnRiskDataset) -> None:
         super().__init__(dataset)
@@ -50,14 +55,15 @@ class ReturnRiskTrainer(Trainer[ReturnRiskDataset, ReturnSettings, ReturnRiskMod
     def validate(self, settings: ReturnSettings, objective: str, callbacks: Callbacks) -> Metrics:
         if objective == PRIMARY:
             holdouts = holdouts_for_validation(self.dataset, settings)
-            evaluators = [ListEvaluator.from_holdout(h, settings, VALIDATION_CUSTOMERS) for h in holdouts]
-            return list_metrics(evaluators, settings)
-        training = self.dataset.until(self.dataset.cut(settings.test_share))
+            evaluators = list_evaluators(holdouts, settings, VALIDATION_CUSTOMERS)
+            # With nobody to test, no list finds a return: all settings tie and the defaults stand.
+            return list_scores([each.evaluate(settings) for each in evaluators]).metrics or {PRIMARY: 0.0}
+        training = self.dataset.until(self._test_start(settings))
         model = self._fit_as_of(training.cut(VALIDATION_SHARE), settings, callbacks)
-        return line_metrics(_score_later_lines(model, training))
+        return line_metrics(_score_lines(model, training, training.end))
 
     def fit(self, settings: ReturnSettings, callbacks: Callbacks) -> ReturnRiskModel:
-        return self._fit_as_of(self.dataset.cut(settings.test_share), settings, callbacks)
+        return self._fit_as_of(self._test_start(settings), settings, callbacks)
 
     def refit(
         self, settings: ReturnSettings, held_out: ReturnRiskModel, callbacks: Callbacks
@@ -67,34 +73,61 @@ class ReturnRiskTrainer(Trainer[ReturnRiskDataset, ReturnSettings, ReturnRiskMod
     def fit_all(self, settings: ReturnSettings, callbacks: Callbacks) -> ReturnRiskModel:
         return self._fit_as_of(self.dataset.end, settings, callbacks)
 
-    def test(self, settings: ReturnSettings, held_out: ReturnRiskModel, callbacks: Callbacks) -> Metrics:
-        evaluator = ListEvaluator.from_holdout(holdout_for_test(self.dataset, settings), settings)
-        return list_metrics([evaluator], settings) | line_metrics(_score_later_lines(held_out, self.dataset))
+    def test(self, settings: ReturnSettings, held_out: ReturnRiskModel, callbacks: Callbacks) -> Scores:
+        evaluators = list_evaluators(holdouts_for_test(self.dataset, settings), settings)
+        scored = pd.concat([lines for _, lines in self._backtest(settings, held_out, callbacks)])
+        return _model_scores(evaluators, scored, settings)
 
     def evaluate(self, trained: Trained[ReturnSettings, ReturnRiskModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.return_risk import report  # imports Matplotlib
 
-        settings, held_out, history = trained.settings, trained.held_out, trained.final.history
-        evaluator = ListEvaluator.from_holdout(holdout_for_test(self.dataset, settings), settings)
-        scored = _score_later_lines(held_out, self.dataset)
-        metrics = list_metrics([evaluator], settings) | line_metrics(scored)
+        settings, history = trained.settings, trained.final.history
+        windows = [
+            (lines, self._rival_rates(model, lines, callbacks))
+            for model, lines in self._backtest(settings, trained.held_out, callbacks)
+        ]
+        scored, rates = (pd.concat(frames, ignore_index=True) for frames in zip(*windows, strict=True))
+        evaluators = list_evaluators(holdouts_for_test(self.dataset, settings), settings)
+        lists = [list_baselines(each, settings) for each in evaluators]
+        sides = {"model": _model_scores(evaluators, scored, settings)}
+        sides |= {name: list_scores([each[name] for each in lists]) for name in (lists[0] if lists else ())}
+        sides |= {name: line_scores(scored.assign(return_probability=rates[name])) for name in rates}
 
-        rows = self._training_rows(held_out.history.as_of, settings, callbacks)
-        no_walk = ReturnRiskModel(settings, held_out.history, fit_classifier(rows.without(WALK), settings))
-        rates = rate_baselines(held_out.history, scored)
-        rates["without_the_walk"] = no_walk.predict_lines(scored, {})["return_probability"].to_numpy()
-        baselines = list_baselines(evaluator, settings) | {
-            name: line_metrics(scored.assign(return_probability=rate)) for name, rate in rates.items()
-        }
-        holdout = holdouts_for_validation(self.dataset, settings)[0]
-        validation = ListEvaluator.from_holdout(holdout, settings, REPORT_CUSTOMERS)
+        tested = len({customer for each in evaluators for customer in each.customers})
+        validation = holdouts_for_validation(self.dataset, settings)[:1]
         sections = [
             report.riskiest_section(history, scored),
             report.attributes_section(history),
             report.lines_section(scored, rates, history.delay),
-            report.walk_section(validation, settings, callbacks),
+            report.walk_section(list_evaluators(validation, settings, REPORT_CUSTOMERS), settings, callbacks),
         ]
-        return Evaluation(metrics, baselines, scored, report.headline(history, scored, metrics), sections)
+        return Evaluation(
+            sides["model"].metrics,
+            {name: side.metrics for name, side in sides.items() if name != "model"},
+            scored,
+            headline(history.rate, scored, sides, tested),
+            sections,
+            {name: side.replicates for name, side in sides.items()},
+            [enough_customers(tested)],
+        )
+
+    def _test_start(self, settings: ReturnSettings) -> pd.Timestamp:
+        return windows_for_test(self.dataset, settings)[0][0]
+
+    def _backtest(
+        self, settings: ReturnSettings, held_out: ReturnRiskModel, callbacks: Callbacks
+    ) -> Iterator[tuple[ReturnRiskModel, pd.DataFrame]]:
+        """Yield each test window's model, fitted on what came before it, and the window's scored lines."""
+        for number, (start, stop) in enumerate(windows_for_test(self.dataset, settings), 1):
+            model = held_out if number == 1 else self._fit_as_of(start, settings, callbacks)
+            yield model, _score_lines(model, self.dataset, stop).assign(window=number)
+
+    def _rival_rates(self, model: ReturnRiskModel, lines: pd.DataFrame, callbacks: Callbacks) -> pd.DataFrame:
+        """Give each baseline's probabilities, from the same past as the model's."""
+        rows = self._training_rows(model.history.as_of, model.settings, callbacks).without(WALK)
+        no_walk = ReturnRiskModel(model.settings, model.history, fit_classifier(rows, model.settings))
+        rates = pd.DataFrame(rate_baselines(model.history, lines))
+        return rates.assign(without_the_walk=no_walk.predict_lines(lines, {})["return_probability"])
 
     def _fit_as_of(
         self, as_of: pd.Timestamp, settings: ReturnSettings, callbacks: Callbacks
@@ -113,9 +146,14 @@ class ReturnRiskTrainer(Trainer[ReturnRiskDataset, ReturnSettings, ReturnRiskMod
         return self._last_rows[1]
 
 
-def _score_later_lines(model: ReturnRiskModel, data: ReturnRiskDataset) -> pd.DataFrame:
-    """Score the lines that `model` has not seen as they would be served, beside their outcomes."""
-    lines = data.since(model.history.as_of)[LINE_COLUMNS]
+def _model_scores(evaluators: list[ListEvaluator], scored: pd.DataFrame, settings: ReturnSettings) -> Scores:
+    lists, lines = list_scores([each.evaluate(settings) for each in evaluators]), line_scores(scored)
+    return Scores(lists.metrics | lines.metrics, lists.replicates | lines.replicates)
+
+
+def _score_lines(model: ReturnRiskModel, data: ReturnRiskDataset, stop: pd.Timestamp) -> pd.DataFrame:
+    """Score the lines from the model's time to `stop` as they would be served, beside their outcomes."""
+    lines = data.between(model.history.as_of, stop)[LINE_COLUMNS]
     returned, due = (values[lines.index] for values in outcomes(data.lines, data.end))
     observed = lines.assign(returned=returned.astype(np.int64), share_due=due)
     return observed.join(model.predict_lines(lines, {})).reset_index(drop=True)
@@ -147,7 +185,7 @@ class TrainingRows:
         frames, monotonic = [], set()
         for done, (start, stop) in enumerate(pairwise([*starts, data.end])):
             callbacks.progress("Describing order lines", done, len(starts))
-            lines = data.lines.iloc[len(data.before(start)) : len(data.before(stop))]
+            lines = data.between(start, stop)
             builder = FeatureBuilder(History.at(data, start, settings.half_life_days), settings)
             reason_codes = builder.reason_codes(lines, {})
             features = {name: values for code in reason_codes for name, values in code.features.items()}
