@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,14 @@ from tillwise.data.sample.shop import Shop
 from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks
 from tillwise.models.kinds import dataset_class, kinds, spec_of, trainer_class
-from tillwise.models.stored import StoredModel, difference, load_example
+from tillwise.models.stored import StoredModel, difference, load_example, read_manifest
 from tillwise.orchestration.deploy.api import answers, direct_session
 from tillwise.orchestration.deploy.processes import Processes
 from tillwise.pipeline.config.options import MonitorOptions, training_groups
 from tillwise.tracking.serving import nest
 
 SCALE = 0.2
+WITH_OUTCOME = [kind for kind in kinds() if spec_of(kind).outcome]
 
 
 @dataclass
@@ -76,14 +78,19 @@ def fitted(request, tmp_path_factory):
     )
 
 
-def fit_directly(kind):
-    spec = spec_of(kind)
-    settings = spec.settings(**quick(kind))
+def sample_tables(kind):
     sample = dataset_class(kind).sample(Shop(scale=SCALE))
-    tables = {t.name: read_frame(sample[t.name], "", t).frame for t in spec.tables if t.name in sample}
-    return trainer_class(kind)(dataset_class(kind).from_tables(tables, settings)).fit_all(
-        settings, Callbacks()
-    )
+    return {t.name: read_frame(sample[t.name], "", t).frame for t in spec_of(kind).tables if t.name in sample}
+
+
+def trainer_and_settings(kind):
+    settings = spec_of(kind).settings(**quick(kind))
+    return trainer_class(kind)(dataset_class(kind).from_tables(sample_tables(kind), settings)), settings
+
+
+def fit_directly(kind):
+    trainer, settings = trainer_and_settings(kind)
+    return trainer.fit_all(settings, Callbacks())
 
 
 def test_it_passes_the_gate_on_the_sample_shop(fitted):
@@ -94,6 +101,7 @@ def test_it_passes_the_gate_on_the_sample_shop(fitted):
 def test_baselines_share_the_objectives(fitted):
     scores = json.loads((fitted.bundle / "metrics.json").read_text())
     for objective in spec_of(fitted.kind).objectives:
+        assert all(objective.metric in scores[name] for name in objective.simple_baselines)
         assert (
             objective.lead(
                 scores["model"][objective.metric], scores[objective.trivial_baseline][objective.metric]
@@ -102,6 +110,35 @@ def test_baselines_share_the_objectives(fitted):
         )
     assert all(re.fullmatch(r"[a-z0-9_]+", name) for metrics in scores.values() for name in metrics)
     assert len(pd.read_parquet(fitted.bundle / "predictions.parquet"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", WITH_OUTCOME)
+def test_a_shuffled_outcome_earns_no_lead(kind, seed, tmp_path):
+    spec, tables = spec_of(kind), sample_tables(kind)
+    first = spec.tables[0].name
+    rows = tables[first] = tables[first].drop(columns="returned_at", errors="ignore")  # the outcome again
+    known = rows[spec.outcome].notna()
+    rows.loc[known, spec.outcome] = np.random.default_rng(seed).permutation(rows.loc[known, spec.outcome])
+    for name, frame in tables.items():
+        frame.to_parquet(tmp_path / f"{name}.parquet")
+    inputs = [word for name in tables for word in ("--input", f"{name}={tmp_path / name}.parquet")]
+    printed = cli("run", kind, *inputs, "--trials", 0, *as_options(quick(kind)))
+    assert "This version failed the gate." in printed
+    assert "beats every baseline" not in printed
+    assert status(kind)["champion"] is None
+
+
+@pytest.mark.parametrize("kind", WITH_OUTCOME)
+def test_the_test_predicts_what_scoring_would_from_the_same_past(kind, tmp_path):
+    cli("fit", kind, *as_options(quick(kind) | {"sample_scale": SCALE}), "--out", tmp_path / "bundle")
+    trainer, settings = trainer_and_settings(kind)
+    held_out = StoredModel(read_manifest(tmp_path / "bundle" / "model"), trainer.fit(settings, Callbacks()))
+    predictions = pd.read_parquet(tmp_path / "bundle" / "predictions.parquet")
+    rescore = import_module(f"tests.models.{kind}.contract").rescore
+    tested, scored = rescore(sample_tables(kind), held_out, predictions)
+    assert len(tested) >= 5
+    assert difference(scored, tested, 1e-5) is None
 
 
 def test_nothing_is_pickled(fitted):
@@ -209,9 +246,8 @@ def test_settings_are_documented_and_their_defaults_are_searched(kind):
     assert {name for name in spec.settings.model_fields if f"`{name}`" not in card} <= {"seed"}
     defaults = spec.settings()
     for name, search in defaults.search_space().items():
-        default = getattr(defaults, name)
         assert name not in spec.data_settings.model_fields
-        assert default in search.choices if search.choices else search.low <= default <= search.high
+        assert search.holds(getattr(defaults, name))
 
 
 @pytest.mark.parametrize("kind", kinds())

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from tillwise.data.read import read_table
-from tillwise.data.sample.shop import BRANDS
+from tillwise.data.read import read_frame, read_table
+from tillwise.data.sample.shop import BRANDS, Shop
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.entity_tagger.dataset import TaggerDataset
 from tillwise.models.entity_tagger.spec import SPEC
 from tillwise.models.entity_tagger.trainer import TaggerTrainer
+from tillwise.models.noise import paired_margin
 
 
 def evaluate(dataset, settings, tagger):
@@ -17,10 +18,27 @@ def test_it_beats_the_dictionary_and_its_metrics_follow_from_its_predictions(que
     result = evaluate(query_dataset, quick, tagger)
     assert result.metrics["f1"] > max(0.95, result.baselines["dictionary"]["f1"])
     assert result.baselines["dictionary"]["f1"] > 0.75
+    assert 0 < result.baselines["chance"]["f1"] < 0.5
     rows = result.predictions
     assert result.metrics["precision"] == rows["actual"][rows["predicted"]].mean()
     assert result.metrics["recall"] == rows["predicted"][rows["actual"]].mean()
-    assert result.metrics == TaggerTrainer(query_dataset).test(quick, tagger, Callbacks())
+    tested = TaggerTrainer(query_dataset).test(quick, tagger, Callbacks())
+    assert tested == (result.metrics, result.replicates["model"])
+    noise = paired_margin(tested.replicates, result.replicates["dictionary"], "f1")
+    assert 0 < noise < result.metrics["f1"] - result.baselines["dictionary"]["f1"]
+    assert result.headline.endswith("right.")
+
+
+def test_shuffled_tags_earn_no_lead(quick):
+    sample = TaggerDataset.sample(Shop(scale=0.2))
+    tables = {table.name: read_frame(sample[table.name], table.name, table).frame for table in SPEC.tables}
+    for name in ("train", "dev", "test"):
+        tables[name]["tag"] = np.random.default_rng(0).permutation(tables[name]["tag"])
+    dataset = TaggerDataset.from_tables(tables, quick)
+    result = evaluate(dataset, quick, TaggerTrainer(dataset).fit(quick, Callbacks()))
+    noise = paired_margin(result.replicates["model"], result.replicates["chance"], "f1")
+    assert result.metrics["f1"] - result.baselines["chance"]["f1"] <= noise
+    assert result.headline.startswith("Nothing was found")
 
 
 def test_without_dev_a_sweep_validates_on_texts_that_it_does_not_train_on(queries, quick):

@@ -109,3 +109,16 @@ def test_threads_change_no_answer(monkeypatch):
 def test_a_singular_window_is_a_named_error():
     with pytest.raises(NonFiniteError, match="singular"):
         sliding_innovations(KERNEL, 0.0, np.zeros((30, 3)), np.ones((30, 2)), 10)
+
+
+@pytest.mark.parametrize("block", [1, 700])
+def test_drift_is_the_place_in_the_stream_as_one_more_feature(block):
+    rng = np.random.default_rng(0)
+    x, y = np.column_stack([rng.normal(size=700), rng.integers(3, size=700)]), rng.normal(size=700)
+    drifting = RBF(Kernel("matern32", np.ones(2), 1, drift=0.02), 0.1, 90)
+    plain = RBF(Kernel("matern32", np.array([0.02, 1, 1]), 2), 0.1, 90)
+    found = [drifting.learn(x[at : at + block], y[at : at + block]) for at in range(0, 700, block)]
+    np.testing.assert_allclose(np.hstack(found), plain.learn(np.column_stack([range(700), x]), y), atol=1e-9)
+    np.testing.assert_allclose(
+        drifting.predict(x), plain.predict(np.column_stack([[700] * 700, x])), atol=1e-9
+    )

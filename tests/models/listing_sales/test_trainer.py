@@ -9,11 +9,12 @@ from tillwise.data.sample.shop import Shop
 from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks
 from tillwise.models.listing_sales.dataset import ListingDataset
-from tillwise.models.listing_sales.evaluation import accuracy, importance, leaks
+from tillwise.models.listing_sales.evaluation import accuracy, importance
 from tillwise.models.listing_sales.settings import ListingSettings
 from tillwise.models.listing_sales.spec import SPEC
 from tillwise.models.listing_sales.trainer import ListingTrainer
 from tillwise.models.listing_sales.warmup import Hyperparameters
+from tillwise.models.noise import paired_margin
 
 
 def test_accuracy_and_coverage_on_shopee(real_data, evaluate):
@@ -23,7 +24,7 @@ def test_accuracy_and_coverage_on_shopee(real_data, evaluate):
     assert result.metrics["rmsle"] <= 0.74
     assert 0.77 <= result.metrics["interval_coverage"] <= 0.83
     assert result.metrics["rmsle"] < min(scores["rmsle"] for scores in result.baselines.values())
-    assert "Take care" not in result.headline
+    assert "giving sales away" not in result.headline
 
 
 def test_it_finds_what_the_sample_shop_plants(typed, train):
@@ -34,7 +35,10 @@ def test_it_finds_what_the_sample_shop_plants(typed, train):
     assert (shares.index[0], shares.index[-1]) == ("favourites", "images")
     assert result.metrics["rmsle"] < 0.8 * result.baselines["never_updated"]["rmsle"]
     assert result.metrics == accuracy(result.predictions)
-    assert result.metrics == trainer.test(trained.settings, trained.held_out, Callbacks())
+    tested = trainer.test(trained.settings, trained.held_out, Callbacks())
+    assert tested == (result.metrics, result.replicates["model"])
+    for name, metrics in {"model": result.metrics, **result.baselines}.items():
+        assert np.mean(result.replicates[name]["rmsle"]) == pytest.approx(metrics["rmsle"])
 
 
 def test_refit_skips_ahead_to_where_a_replay_ends(typed, train):
@@ -62,15 +66,38 @@ def test_the_sweep_sees_only_the_warm_up(listings, train):
     assert usual == other
 
 
-def test_revenue_is_named_and_can_be_ignored(listings, evaluate):
-    rows = listings.assign(revenue=listings["sales"] * listings["price"])
-    assert "'revenue' together with 'price'" in evaluate(rows).headline
-    assert "revenue" not in evaluate(rows, ignore=["revenue"]).headline
+def test_a_short_stream_with_seasons_does_not_trail_the_simple_baselines(listings, evaluate):
+    result = evaluate(listings)
+    assert result.metrics["rmsle"] < min(
+        result.baselines[name]["rmsle"] for name in SPEC.objectives[0].simple_baselines
+    )
 
 
-def test_a_sales_rank_is_named(listings, train):
-    rows = listings.assign(place=listings["sales"].rank(ascending=False))
-    assert leaks(train(rows)[1].final.encoder, rows) == [("place",)]
+def test_a_rows_place_counts_only_where_it_stands_for_time(listings, train):
+    weekly = listings.assign(observed_at=listings["observed_at"].dt.floor("7D"))
+    assert train(weekly)[1].final.drift > 0
+    assert train(weekly.sort_values("sales"))[1].final.drift == 0
+    assert train(listings.drop(columns="observed_at"))[1].final.drift == 0
+
+
+def test_shuffled_sales_earn_no_lead(listings, evaluate):
+    for seed in range(3):
+        result = evaluate(listings.assign(sales=np.random.default_rng(seed).permutation(listings["sales"])))
+        lead = result.baselines["running_mean"]["rmsle"] - result.metrics["rmsle"]
+        assert lead < paired_margin(result.replicates["model"], result.replicates["running_mean"], "rmsle")
+        assert result.headline.startswith("Nothing was found") and "leans" not in result.headline
+
+
+@pytest.mark.parametrize("resume", ["none", "champion"])
+def test_a_stray_date_is_left_out_and_later_rows_are_still_new(listings, train, resume):
+    champion = train(listings[:300])[1].final
+    mistyped = listings[:500].copy()
+    mistyped.loc[450, "observed_at"] += pd.DateOffset(years=36)
+    trainer, trained = train(mistyped, champion, resume=resume)
+    ((reason, count),) = trainer.dataset.remarks.left_out["listings"].items()
+    assert "dated far from" in reason and count == 1
+    trainer, trained = train(listings[500:], trained.final, resume="champion")
+    assert len(trainer.evaluate(trained, Callbacks()).predictions) == 100
 
 
 def test_the_paper_variant_passes_through_the_rows_that_it_holds(listings, train):
@@ -91,6 +118,8 @@ def test_a_shop_that_sold_nothing_gets_zeros_and_no_error_rate(listings, evaluat
         (lambda rows: rows.assign(sales=np.nan), {}, "'sales' of listings is empty"),
         (lambda rows: rows[["sales", "main_credit_share"]], {}, "no column to learn from"),
         (lambda rows: rows, {"ignore": ["prise"]}, "Did you mean 'price'"),
+        (lambda rows: rows, {"trust": ["prise"]}, "trust names 'prise'"),
+        (lambda rows: rows[["sales"]].assign(sold=rows["sales"]), {}, "no column to learn from.*'trust'"),
         (lambda rows: rows, {"mode": "incremental", "max_rows": 599}, "would hold 600 rows"),
     ],
 )

@@ -83,7 +83,12 @@ def test_metrics_can_be_recomputed_from_the_predictions(train, products):
     assert metrics["calinski_harabasz"] == pytest.approx(calinski_harabasz_score(points, labels))
     residuals = points - points.groupby(labels).transform("mean")
     assert metrics["objective"] == pytest.approx((residuals**2).sum(axis=None))
-    assert run.trainer.test(run.settings, run.held_out, Callbacks()).items() <= metrics.items()
+    tested = run.trainer.test(run.settings, run.held_out, Callbacks())
+    assert tested.metrics.items() <= metrics.items() and tested.replicates == evaluation.replicates["model"]
+    for name, scores in {"model": metrics, **evaluation.baselines}.items():
+        assert np.mean(evaluation.replicates[name]["silhouette"]) == pytest.approx(
+            scores["silhouette"], abs=0.005
+        )
     assert all(baseline.keys() == metrics.keys() for baseline in evaluation.baselines.values())
     assert evaluation.baselines["random_partition"]["stability"] < 0.1 < 0.9 < metrics["stability"]
     raw = evaluation.baselines["kmeans_raw"]
@@ -92,7 +97,7 @@ def test_metrics_can_be_recomputed_from_the_predictions(train, products):
 
 def test_a_sampled_silhouette_is_near_the_exact_one(train, products, monkeypatch):
     run = train(products, k=4)
-    exact = run.trainer.test(run.settings, run.held_out, Callbacks())
+    exact = run.trainer.test(run.settings, run.held_out, Callbacks()).metrics
     monkeypatch.setattr("tillwise.models.product_segments.evaluation.SILHOUETTE_ROWS", 150)
     sampled = run.evaluate().metrics
     assert 0 < abs(sampled["silhouette"] - exact["silhouette"]) < 0.03

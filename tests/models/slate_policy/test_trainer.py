@@ -5,11 +5,13 @@ import torch
 
 from tillwise.errors import NonFiniteError
 from tillwise.models.contract import Callbacks, Trained
+from tillwise.models.noise import margin, paired_margin, standing
 from tillwise.models.slate_policy.dataset import SlateDataset
-from tillwise.models.slate_policy.evaluation import baselines, margin
+from tillwise.models.slate_policy.evaluation import baselines
 from tillwise.models.slate_policy.settings import SlateSettings
 from tillwise.models.slate_policy.simulation.simulator import RandomStream, Simulator, gather, rollout
 from tillwise.models.slate_policy.slateq import Features, new_agent
+from tillwise.models.slate_policy.spec import SPEC
 from tillwise.models.slate_policy.study import by_seed
 from tillwise.models.slate_policy.trainer import ReplayBuffer, SlateTrainer, Transition, train
 
@@ -105,7 +107,7 @@ def run(tables, **chosen):
     cases = [trainer.study(settings, policy, case) for case in trainer.study_cases(settings)]
     study = pd.concat(cases) if cases else pd.DataFrame()
     evaluation = trainer.evaluate(Trained(settings, policy, policy, study), callbacks)
-    assert evaluation.metrics == tested
+    assert (evaluation.metrics, evaluation.replicates["model"]) == tested
     for task, example in trainer.dataset.examples().items():
         assert policy.predict(task, example)["session_id"].nunique() == 6
     return evaluation, study
@@ -122,10 +124,25 @@ def test_the_shop_run_reports_its_episodes_and_its_study():
             1.972 * episodes["episode_return"].sem(), 1e-3
         )
         assert metrics == pytest.approx(episodes[list(metrics)].mean().to_dict())
+        assert np.mean(evaluation.replicates[name]["episode_return"]) == pytest.approx(
+            metrics["episode_return"]
+        )
     assert len(study) == 2 * 4 * 3
     assert (by_seed(study, "enjoyment", "episode_length").diff(axis=1).iloc[:, 1:] > 1).all(axis=None)
     assert (by_seed(study, "interest_threshold", "profit").diff(axis=1).iloc[:, 1:] < 0).all(axis=None)
     assert "The paper's findings" in [section.title for section in evaluation.sections]
+
+
+def test_a_short_training_beats_random_slates_and_does_not_trail_the_simple_baselines():
+    evaluation, (objective,) = run({}, study_seeds=0)[0], SPEC.objectives
+
+    def stands(name):
+        lead = evaluation.metrics[objective.metric] - evaluation.baselines[name][objective.metric]
+        ours, theirs = evaluation.replicates["model"], evaluation.replicates[name]
+        return standing(lead, paired_margin(ours, theirs, objective.metric))
+
+    assert stands(objective.trivial_baseline) == "better"
+    assert {stands(name) for name in objective.simple_baselines} in ({"better"}, {"level"})
 
 
 def test_the_outside_check_has_no_study_and_no_profit():

@@ -68,7 +68,7 @@ class TaggerDataset(Dataset):
         listed = word_lists(tables.get("lexicon")).add_prefix(_LIST).reset_index(names="word")
         encoder = EncoderData.from_pretrained(settings.encoder, settings.encoder_layers)
         states = _encode(encoder, passages, choose_device(settings.device))
-        remarks = _remarks(texts, spans, _unit_tags(passages, spans, labels))
+        remarks = _remarks(texts, spans, unit_tags(passages, spans, labels))
         return cls(texts, spans, listed, labels, lowercase, encoder, states, remarks=remarks)
 
     @classmethod
@@ -89,7 +89,7 @@ class TaggerDataset(Dataset):
         """Every split together."""
         passages = to_passages(self.texts["text"], self.lowercase)
         states = np.split(self.states, np.cumsum([len(passage) for passage in passages])[:-1])
-        return Split(passages, states, _unit_tags(passages, self.spans, self.labels), self.spans)
+        return Split(passages, states, unit_tags(passages, self.spans, self.labels), self.spans)
 
     def split(self, *names: str) -> Split:
         """Select the named splits."""
@@ -177,7 +177,7 @@ def _spare_rows(texts: pd.DataFrame, spans: pd.DataFrame, settings: TaggerDataSe
     return training.index[training["text"].isin(chosen)]
 
 
-def _unit_tags(passages: Sequence[Passage], spans: pd.DataFrame, labels: list[str]) -> list[np.ndarray]:
+def unit_tags(passages: Sequence[Passage], spans: pd.DataFrame, labels: list[str]) -> list[np.ndarray]:
     """Tag each passage's units. A span that starts or ends inside a unit is left outside."""
     by_row: dict[int, list[tuple[int, int, int]]] = {}
     for row, start, end, label in spans.itertuples(index=False):

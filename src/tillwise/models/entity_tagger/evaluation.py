@@ -1,13 +1,16 @@
-"""Span metrics, and the dictionary baseline. A span is right only if its start, end and label all are."""
+"""Span metrics, and two baselines. A span is right only if its start, end and label all are."""
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from tillwise.models.contract import Metrics
-from tillwise.models.entity_tagger.dataset import Split, TaggerDataset
+from tillwise.models.contract import Metrics, Scores
+from tillwise.models.entity_tagger.crf import spans_of
+from tillwise.models.entity_tagger.dataset import Split, TaggerDataset, unit_tags
 from tillwise.models.entity_tagger.lexicon import Lexicon
 from tillwise.models.entity_tagger.text import SPAN_TYPES, span_frame
+from tillwise.models.noise import block_means
 
 _MIN_SHARE = 0.4  # of a word's occurrences; words that are seldom tagged would cost more than they find
 
@@ -31,8 +34,36 @@ def scores(compared: pd.DataFrame) -> Metrics:
     return {name: float(part / whole) for name, (part, whole) in ratios.items() if whole}
 
 
-def span_metrics(found: pd.DataFrame, actual: pd.DataFrame) -> Metrics:
-    return scores(compare(found, actual))
+def score_split(compared: pd.DataFrame, split: Split) -> Scores:
+    """Give the metrics of `compare`'s rows, and replicates of F1 on runs of the split's texts.
+
+    A run may hold no span, and then has no F1. Each text therefore gets its linearised share of the ratio
+    (the delta method), which averages to F1 over the texts and has its standard error.
+    """
+    metrics, rows = scores(compared), np.unique([passage.row for passage in split.passages])
+    spans = compared["predicted"].astype(int) + compared["actual"]
+    right, total = (
+        counts.groupby(compared["row"]).sum().reindex(rows, fill_value=0) for counts in (spans == 2, spans)
+    )
+    shares = metrics["f1"] + (2 * right - metrics["f1"] * total) / total.mean()
+    return Scores(metrics, {"f1": block_means(shares)})
+
+
+def chance_spans(found: pd.DataFrame, test: Split, labels: list[str], seed: int) -> pd.DataFrame:
+    """Move each passage's spans to the same places in another of about its length.
+
+    Guessing earns some F1, and more for marking more. This is what it earns at the tagger's own rates.
+    """
+    passages = list(test.passages)
+    np.random.default_rng(seed).shuffle(passages)
+    passages.sort(key=len)
+    tags = unit_tags(passages, found[list(SPAN_TYPES)], labels)
+    moved = []
+    for passage, borrowed in zip(passages, tags[1:] + tags[:1], strict=True):
+        for first, last, label in spans_of(borrowed):
+            if last < len(passage):
+                moved.append((*passage.locate(first, last), labels[label]))
+    return span_frame(moved)
 
 
 def dictionary_spans(dataset: TaggerDataset, training: Split, test: Split) -> pd.DataFrame:

@@ -3,21 +3,39 @@
 import numpy as np
 import pandas as pd
 
-from tillwise.models.contract import Metrics
+from tillwise.models.contract import Scores
 from tillwise.models.entity_tagger.evaluation import scores
+from tillwise.models.noise import Standing, paired_margin, standing
 from tillwise.report.blocks import Block, Grid, Section
 from tillwise.report.charts import bars, shorten
 
 _EXAMPLES = 12
 _LENGTHS = {"up to 15": 15, "16 to 30": 30, "31 to 60": 60, "over 60": np.inf}
+_VERDICTS = {
+    "better": "",
+    "level": " The test shows no difference between the two that chance could not explain.",
+    "worse": " The dictionary does better.",
+}
 
 
-def headline(metrics: Metrics, dictionary: Metrics, compared: pd.DataFrame) -> str:
+def headline(ours: Scores, others: dict[str, Scores], compared: pd.DataFrame) -> str:
     """Say how much the tagger finds and how often it is right, beside the dictionary."""
+    metrics, dictionary = ours.metrics, others["dictionary"].metrics
+
+    def against(name: str) -> Standing:
+        lead = metrics["f1"] - others[name].metrics["f1"]
+        return standing(lead, paired_margin(ours.replicates, others[name].replicates, "f1"))
+
+    if against("chance") != "better":
+        return (
+            f"Nothing was found: on the {compared['actual'].sum():,} entities in the test texts, the tagger "
+            "does no better than marking words by chance."
+        )
     return (
         f"The tagger finds {metrics['recall']:.0%} of the {compared['actual'].sum():,} entities in the test "
         f"texts, and {metrics.get('precision', 0):.0%} of what it marks is exactly right. Looking words up "
         f"in a dictionary finds {dictionary['recall']:.0%}, with {dictionary.get('precision', 0):.0%} right."
+        f"{_VERDICTS[against('dictionary')]}"
     )
 
 

@@ -42,7 +42,8 @@ SPEC = Spec(
     ),
     data_settings=TaggerDataSettings,
     settings=TaggerSettings,
-    objectives=(Objective("f1", "higher", "dictionary"),),
+    # `plain_head` is an ablation, so it is no simple baseline.
+    objectives=(Objective("f1", "higher", "chance", simple_baselines=("dictionary",)),),
     tasks=(Task("spans", (TEXTS,), SPANS),),
     trials=0,  # a trial is a whole training run, which takes minutes on a CPU
     extra="tagger",

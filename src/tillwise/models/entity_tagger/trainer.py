@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 
 from tillwise.errors import NonFiniteError
-from tillwise.models.contract import Callbacks, Evaluation, Metrics, Trained, Trainer
+from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.entity_tagger.bert_gru import HeadConfig, half_weights
 from tillwise.models.entity_tagger.dataset import TRAINING, VALIDATION, Split, TaggerDataset
-from tillwise.models.entity_tagger.evaluation import compare, dictionary_spans, scores, span_metrics
+from tillwise.models.entity_tagger.evaluation import chance_spans, compare, dictionary_spans, score_split
 from tillwise.models.entity_tagger.lexicon import Lexicon, cross_fitted_matches, word_dropout_rate
 from tillwise.models.entity_tagger.model import TaggerModel, pad
 from tillwise.models.entity_tagger.settings import TaggerSettings
@@ -30,7 +30,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
     def validate(self, settings: TaggerSettings, objective: str, callbacks: Callbacks) -> Metrics:
         training, validation = self.dataset.split("train"), self.dataset.split(*VALIDATION)
         model = self._train(self._new_model(training, settings), training, settings, callbacks, validation)
-        return _measure(model, validation)
+        return _measure(model, validation).metrics
 
     def fit(self, settings: TaggerSettings, callbacks: Callbacks) -> TaggerModel:
         training, dev = self.dataset.split(*TRAINING), self.dataset.split("dev")
@@ -47,7 +47,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
         held_out = self._train(self._new_model(training, settings), training, settings, callbacks)
         return self.refit(settings, held_out, callbacks)
 
-    def test(self, settings: TaggerSettings, held_out: TaggerModel, callbacks: Callbacks) -> Metrics:
+    def test(self, settings: TaggerSettings, held_out: TaggerModel, callbacks: Callbacks) -> Scores:
         return _measure(held_out, self.dataset.split("test"))
 
     def evaluate(self, trained: Trained[TaggerSettings, TaggerModel], callbacks: Callbacks) -> Evaluation:
@@ -56,14 +56,21 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
         texts, training, test = self.dataset.texts, self.dataset.split(*TRAINING), self.dataset.split("test")
         untrained = self._new_model(training, trained.settings, plain=True)
         plain = self._train(untrained, training, trained.settings, Callbacks(progress=callbacks.progress))
-        dictionary = span_metrics(dictionary_spans(self.dataset, training, test), test.spans)
-        baselines = {"dictionary": dictionary, "plain_head": _measure(plain, test)}
-        compared = compare(_tag(trained.held_out, test), test.spans)
-        metrics, predictions = scores(compared), with_texts(compared, texts)
+        found = _tag(trained.held_out, test)
+        rivals = {
+            "chance": chance_spans(found, test, self.dataset.labels, trained.settings.seed),
+            "dictionary": dictionary_spans(self.dataset, training, test),
+            "plain_head": _tag(plain, test),
+        }
+        others = {name: score_split(compare(spans, test.spans), test) for name, spans in rivals.items()}
+        compared = compare(found, test.spans)
+        ours, predictions = score_split(compared, test), with_texts(compared, texts)
         taught = set(with_texts(training.spans, texts)["text"].str.lower())
-        headline = report.headline(metrics, dictionary, compared)
+        headline = report.headline(ours, others, compared)
         sections = report.sections(predictions.assign(row=compared["row"]), texts, taught)
-        return Evaluation(metrics, baselines, predictions, headline, sections)
+        baselines = {name: scores.metrics for name, scores in others.items()}
+        replicates = {name: scores.replicates for name, scores in {"model": ours, **others}.items()}
+        return Evaluation(ours.metrics, baselines, predictions, headline, sections, replicates)
 
     def _lexicon(self, split: Split) -> Lexicon:
         return Lexicon.fit(split.passages, split.tags, len(self.dataset.labels), self.dataset.word_lists)
@@ -133,7 +140,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
                 network.eval()
                 curve = {"train_loss": total / len(instances)}
                 if validation and validation.passages:
-                    curve["validation_f1"] = _measure(model, validation)["f1"]
+                    curve["validation_f1"] = _measure(model, validation).metrics["f1"]
                     callbacks.checkpoint(epoch, curve["validation_f1"])
                 callbacks.curve(epoch, curve)
                 callbacks.progress("Training the tagger", epoch, epochs)
@@ -148,8 +155,8 @@ def _tag(model: TaggerModel, split: Split) -> pd.DataFrame:
     return model.spans(list(map(model.instance, split.passages, split.states)))
 
 
-def _measure(model: TaggerModel, split: Split) -> Metrics:
-    return span_metrics(_tag(model, split), split.spans)
+def _measure(model: TaggerModel, split: Split) -> Scores:
+    return score_split(compare(_tag(model, split), split.spans), split)
 
 
 TRAINER = TaggerTrainer

@@ -10,9 +10,11 @@ from tillwise.data.frames import Remarks, require_columns
 from tillwise.data.sample.catalog import listings as sample_listings
 from tillwise.data.sample.shop import Shop
 from tillwise.data.state import Stored
+from tillwise.data.strays import drop_strays
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
-from tillwise.models.listing_sales.encoder import UNKNOWN_CREDIT, Attribute, Encoder
+from tillwise.models.listing_sales.encoder import UNKNOWN_CREDIT, Attribute, Encoder, leaks_among
+from tillwise.models.listing_sales.leaks import leak_notes
 from tillwise.models.listing_sales.settings import LEAST_WARMUP, DataSettings
 
 _WARMUP_SHARE, _LONGEST_WARMUP = 0.3, 3000
@@ -32,17 +34,22 @@ class ListingDataset(Dataset):
         listings, remarks = tables["listings"].reset_index(drop=True), Remarks()
         require_columns("levels", settings.levels, "listings", listings.columns)
         require_columns("ignore", settings.ignore, "listings", listings.columns)
+        require_columns("trust", settings.trust, "listings", listings.columns)
         rows = remarks.drop(listings, listings["sales"].isna(), "listings", "sales is blank")
         if rows.empty:
             raise InputError(
                 "Column 'sales' of listings is empty. Training needs the units that each row sold."
             )
         if "observed_at" in rows:
-            rows = rows.sort_values("observed_at", kind="stable")
+            rows = drop_strays(rows, "observed_at", "listings", remarks).sort_values(
+                "observed_at", kind="stable"
+            )
         warmup = None
         if not settings.resumes:
             warmup = _warmup_rows(len(rows), settings.warmup)
-            _check_columns(rows, warmup, Encoder.fit(rows[:warmup], settings), remarks)
+            leaks = leaks_among(rows, rows["sales"].to_numpy(), settings)
+            encoder = Encoder.fit(rows[:warmup], settings.without(leaks))
+            _check_columns(rows, warmup, encoder, leak_notes(leaks, settings.trust), remarks)
         return cls(rows.reset_index(drop=True), rows.index.to_numpy(), warmup, remarks=remarks)
 
     @classmethod
@@ -72,12 +79,14 @@ def _warmup_rows(total: int, asked: float | None) -> int:
     return warmup
 
 
-def _check_columns(rows: pd.DataFrame, warmup: int, encoder: Encoder, remarks: Remarks) -> None:
+def _check_columns(
+    rows: pd.DataFrame, warmup: int, encoder: Encoder, leaks: list[str], remarks: Remarks
+) -> None:
     if not encoder.attributes:
         advice = "Add attributes, such as price or category, that vary in those rows."
         problem = f"listings has no column to learn from in its first {warmup:,} rows."
-        raise InputError(" ".join([problem, *encoder.notes, advice]))
-    remarks.note(*encoder.notes)
+        raise InputError(" ".join([problem, *leaks, *encoder.notes, advice]))
+    remarks.note(*leaks, *encoder.notes)
     for attribute in encoder.attributes:
         _note_cells(attribute, rows[attribute.name], remarks)
     sales = rows["sales"]

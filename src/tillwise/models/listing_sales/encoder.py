@@ -13,6 +13,7 @@ import pandas as pd
 
 from tillwise.data.frames import limit_columns
 from tillwise.errors import InputError
+from tillwise.models.listing_sales.leaks import Leaks, find_leaks
 from tillwise.models.listing_sales.settings import DataSettings
 from tillwise.models.listing_sales.spec import NOT_ATTRIBUTES
 from tillwise.preprocessing.attributes import folded, sort_attributes
@@ -100,6 +101,13 @@ class Encoder:
         values = [attribute.read(row.get(attribute.name)) for attribute in self.attributes]
         return self._features(np.array([values]))[0]
 
+    def decode(self, x: np.ndarray) -> pd.DataFrame:
+        """Give the attributes behind these features: numbers and ranks, and categories by their codes."""
+        scaled, names = x[:, : len(self.centre)], [attribute.name for attribute in self.attributes]
+        values = np.where(scaled == 0, np.nan, self._scaler.inverse_transform(scaled).round(6))
+        numbers = pd.DataFrame(values, columns=names[: len(self.centre)])
+        return numbers.join(pd.DataFrame(x[:, self.numbers :], columns=names[len(self.centre) :]).astype(str))
+
     @cached_property
     def _scaler(self) -> Scaler:
         return Scaler(_log_units(self.attributes[: len(self.centre)]), self.centre, self.spread)
@@ -120,6 +128,14 @@ def read(attributes: list[Attribute], rows: pd.DataFrame) -> np.ndarray:
     return values
 
 
+def leaks_among(rows: pd.DataFrame, sales: np.ndarray, settings: DataSettings) -> Leaks:
+    """Find the attributes of raw rows that give sales away, the trusted ones too."""
+    attributes = rows.drop(columns=list(NOT_ATTRIBUTES), errors="ignore")
+    _limit_attributes(attributes.columns.difference(settings.ignore))
+    found = sort_attributes(attributes)
+    return find_leaks(attributes[found.numbers + found.categories], sales, settings.ignore)
+
+
 def not_a_number(column: str, value: Any) -> InputError:
     return InputError(f"Column '{column}' needs a finite number or an empty cell, but holds '{value}'.")
 
@@ -131,7 +147,7 @@ def _log_units(attributes: list[Attribute]) -> np.ndarray:
 
 def _choose_attributes(warmup: pd.DataFrame, settings: DataSettings) -> tuple[list[Attribute], list[str]]:
     rows = warmup.drop(columns=[*NOT_ATTRIBUTES, *settings.ignore], errors="ignore")
-    limit_columns("listings", rows.shape[1], MOST_ATTRIBUTES, "attribute columns", "Name some in ignore.")
+    _limit_attributes(rows.columns)
     ordered = [
         Attribute(name, "ordered", _declared_ranks(name, settings.levels[name]))
         if name in settings.levels
@@ -145,6 +161,10 @@ def _choose_attributes(warmup: pd.DataFrame, settings: DataSettings) -> tuple[li
     by_name = {each.name: each for each in ordered}
     attributes = [by_name.get(name, Attribute(name, "number")) for name in found.numbers]
     return attributes + [Attribute(name, "category") for name in found.categories], found.notes("the warm-up")
+
+
+def _limit_attributes(columns: pd.Index) -> None:
+    limit_columns("listings", len(columns), MOST_ATTRIBUTES, "attribute columns", "Name some in ignore.")
 
 
 def _label(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The model as a Python class for a live stream, which river and scikit-learn both take as a regressor."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,7 +12,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
 from tillwise.errors import InputError
-from tillwise.models.listing_sales.encoder import not_a_number
+from tillwise.models.listing_sales.encoder import leaks_among, not_a_number
+from tillwise.models.listing_sales.leaks import Leaks, leak_notes
 from tillwise.models.listing_sales.model import Learner
 from tillwise.models.listing_sales.settings import LEAST_WARMUP, ListingSettings
 from tillwise.models.listing_sales.warmup import Hyperparameters
@@ -27,7 +29,7 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
 
     `settings` are those of `listing_sales`. The first `warmup` rows fit the transforms, which are then
     frozen. So that it is of use from the first row, the model is also fitted afresh each time that the rows
-    double on the way there.
+    double on the way there. Each fit leaves out the named columns that give sales away.
 
     >>> model = OnlineRBF(warmup=20, window=100)
     >>> for price in range(1, 60):
@@ -58,7 +60,7 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
     @property
     def notes(self) -> list[str]:
         """Which columns are not used, and why."""
-        return self._fitted.encoder.notes
+        return leak_notes(self._leaks, self._settings.trust) + self._fitted.encoder.notes
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         if self._learner is None:
@@ -111,6 +113,7 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
         self.warmup, self.settings = warmup, settings
         self._learner: Learner | None = None
         self._early: list[tuple[dict[str, Any], float]] = []
+        self._leaks: Leaks = {}
         self._warming = True
 
     def _warm_up(self, arrivals: list[tuple[dict[str, Any], float]]) -> None:
@@ -122,7 +125,7 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
         due = self.warmup if len(early) == self.warmup else 2 ** int(math.log2(len(early)))
         if due > len(self._early):
             rows, sales = [row for row, _ in early], np.array([sold for _, sold in early])
-            found = Hyperparameters.fit(pd.DataFrame(rows[:due]), sales[:due], self._settings)
+            found = self._fit_warmup(pd.DataFrame(rows[:due]), sales[:due])
             learner = found.new_learner(self._settings)
             learner.learn(learner.encoder.encode(pd.DataFrame(rows)), sales)
             self._learner = learner
@@ -131,6 +134,14 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
                 self._fitted.learn_one(self._fitted.encoder.encode_one(row), sold)
         self._warming = len(early) < self.warmup
         self._early = early if self._warming else []
+
+    def _fit_warmup(self, rows: pd.DataFrame, sales: np.ndarray) -> Hyperparameters:
+        # The columns of a bare array were picked one by one, and are not a whole export.
+        named = rows[[name for name in rows if not name.isdigit()]]
+        known, self._leaks = self._leaks, leaks_among(named, sales, self._settings)
+        for name in self._leaks.keys() - {*known, *self._settings.trust}:
+            warnings.warn(leak_notes({name: self._leaks[name]}, ())[0], stacklevel=4)
+        return Hyperparameters.fit(rows, sales, self._settings.without(self._leaks))
 
     @property
     def _fitted(self) -> Learner:

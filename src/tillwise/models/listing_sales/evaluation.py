@@ -1,4 +1,4 @@
-"""Metrics, baselines and diagnostics: what a model leans on, what leaks sales, and what an update saves."""
+"""Metrics, baselines and diagnostics: what a model leans on and what an update saves."""
 
 from functools import partial
 from timeit import repeat
@@ -6,17 +6,17 @@ from timeit import repeat
 import numpy as np
 import pandas as pd
 
-from tillwise.models.contract import Metrics
+from tillwise.models.contract import Metrics, Scores
 from tillwise.models.listing_sales._kernels import recursive_least_squares
 from tillwise.models.listing_sales.encoder import Encoder
 from tillwise.models.listing_sales.rbf import RBF, Kernel, means_before
+from tillwise.models.noise import block_means
 
 _NEIGHBOURS = 10
 _BLOCK = 256
 _LEVELS = 40  # one-hot columns, shared among the categories
 _DRIFTS = (0.0, 1e-5, 1e-4, 1e-3)
-_LEAK = 0.97  # the share of variance explained; honest signals such as review counts reach about 0.85
-_SUSPECTS = 5
+_REPLICATES = 20  # long runs, since neighbouring rows share a season or a category
 _PROBES = 500
 _TIMED_SIZES = (20, 50, 100, 250, 500, 1000, 2000)
 
@@ -39,6 +39,17 @@ def accuracy(rows: pd.DataFrame) -> Metrics:
     if "lower" in rows:
         metrics["interval_coverage"] = sales.between(rows["lower"], rows["upper"]).mean()
     return {name: float(value) for name, value in metrics.items()}
+
+
+def score(rows: pd.DataFrame) -> Scores:
+    """Give the metrics, and replicates of RMSLE on runs of the stream.
+
+    The root is linearised about the whole test's mean square, so that the replicates average to the metric.
+    """
+    metrics = accuracy(rows)
+    rmsle = metrics["rmsle"]
+    shares = (rmsle + log_errors(rows) ** 2 / (rmsle or 1)) / 2
+    return Scores(metrics, {"rmsle": block_means(shares, _REPLICATES)})
 
 
 def baselines(rbf: RBF, x: np.ndarray, y: np.ndarray, start: int) -> dict[str, np.ndarray]:
@@ -93,30 +104,6 @@ def importance(encoder: Encoder, rbf: RBF, x: np.ndarray, seed: int) -> pd.Serie
         }
     ).pow(0.5)
     return (moved / (moved.sum() or 1)).sort_values(ascending=False, kind="stable")
-
-
-def leaks(encoder: Encoder, rows: pd.DataFrame) -> list[tuple[str, ...]]:
-    """Find columns that alone, or in a pair, nearly determine sales. In logs, revenue / price is a line."""
-    names = [each.name for each in encoder.attributes if each.kind == "number"]
-    values = rows[["sales", *names]][-5000:].astype(float)
-    logs = values.where(values > 0).transform(np.log)
-    closeness = logs.corr()["sales"][names].abs().dropna().sort_values(ascending=False)
-    ranks = values.rank()
-    alone = [name for name in closeness.index if _determine(logs, name) or _determine(ranks, name)]
-    found: list[tuple[str, ...]] = [(name,) for name in alone]
-    others = list(closeness.index.drop(alone))
-    for position, name in enumerate(others[:_SUSPECTS]):
-        found += [(name, other) for other in others[position + 1 :] if _determine(logs, name, other)][:1]
-    return found
-
-
-def _determine(values: pd.DataFrame, *names: str) -> bool:
-    known = values[["sales", *names]].dropna().to_numpy()
-    if len(known) < max(20, values["sales"].count() / 2):
-        return False
-    sales, columns = np.hsplit(known - known.mean(axis=0), [1])
-    unexplained = sales - columns @ np.linalg.lstsq(columns, sales)[0]
-    return bool(np.square(unexplained).sum() < (1 - _LEAK) * np.square(sales).sum())
 
 
 def update_times(rbf: RBF, x: np.ndarray, y: np.ndarray) -> pd.DataFrame:

@@ -133,6 +133,7 @@ class ListingModel(Model):
     y: Annotated[np.ndarray, Stored("log_sales")]
     errors: np.ndarray
     seen: Annotated[SeenRows, Stored(inline=True)]
+    drift: float = 0.0
 
     @classmethod
     def after_learning(cls, learner: Learner, seen: SeenRows, rows: pd.DataFrame) -> Self:
@@ -140,17 +141,18 @@ class ListingModel(Model):
         encoder, rbf = learner.encoder, learner.rbf
         learner.learn(encoder.encode(rows), rows["sales"].to_numpy())
         errors, seen = np.array(learner.errors), seen.including(rows)
-        return cls(learner.settings, encoder, rbf.kernel.scales, rbf.ridge, rbf.x, rbf.y, errors, seen)
+        scales, drift = rbf.kernel.scales, rbf.kernel.drift
+        return cls(learner.settings, encoder, scales, rbf.ridge, rbf.x, rbf.y, errors, seen, drift)
 
     def new_learner(self) -> Learner:
         """Make a learner that carries on from here, and leaves the model as it is."""
-        kernel = Kernel(self.settings.kernel, self.scales, self.encoder.numbers)
+        kernel = Kernel(self.settings.kernel, self.scales, self.encoder.numbers, self.drift)
         rbf = RBF(kernel, self.ridge, self.settings.capacity)
         rbf.hold(self.x, self.y)
         return Learner(self.settings, self.encoder, rbf, self.errors.tolist())
 
     def needed_columns(self, table: str) -> list[str]:
-        return self.encoder.sources
+        return list(dict.fromkeys(self.encoder.sources))
 
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
         return self._learner.predict(self.encoder.encode(tables["listings"]))

@@ -57,18 +57,36 @@ class Kernel:
     """φ(r) with r² = Σ (s_j · gap_j)², where two categories have a gap of 1 if they differ and else 0.
 
     That is the Euclidean distance of one-hot columns, without a list of levels: a category that first
-    appears late in the stream is like itself and unlike the rest.
+    appears late in the stream is like itself and unlike the rest. With a `drift`, the gap between
+    two rows' places in the stream counts too, so that recent rows say more.
     """
 
     name: str
     scales: np.ndarray
     numbers: int  # how many leading features are numbers
+    drift: float = 0.0  # the scale of a gap of one place
 
     def distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         return _kernels.distances(np.ascontiguousarray(rows), others.T.copy(), self.scales, self.numbers)
 
     def __call__(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         return BASES[self.name].value(self.distances(rows, others))
+
+    def along(self, x: np.ndarray, rows: slice, others: slice) -> np.ndarray:
+        """Give φ between two stretches of the stream `x`."""
+        return self._at(
+            x[rows], np.arange(*rows.indices(len(x))), x[others], np.arange(*others.indices(len(x)))
+        )
+
+    def after(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Give φ between the stream `x` and each of `rows`, were it the next."""
+        return self._at(rows, np.full(len(rows), len(x)), x, np.arange(len(x)))
+
+    def _at(self, rows: np.ndarray, places: np.ndarray, others: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        if not self.drift:
+            return self(rows, others)
+        placed = Kernel(self.name, np.append(self.drift, self.scales), self.numbers + 1)
+        return placed(np.column_stack([places, rows]), np.column_stack([theirs, others]))
 
 
 class RBF:
@@ -97,7 +115,7 @@ class RBF:
         mean, variance = np.empty((2, len(x)))
         for start in range(0, len(x), _BLOCK):
             rows = slice(start, start + _BLOCK)
-            whitened = _whiten(self._factor, self.kernel(x[rows], self.x).T)
+            whitened = _whiten(self._factor, self.kernel.after(self.x, x[rows]).T)
             mean[rows] = self.mean + centred @ whitened
             variance[rows] = 1 + self.ridge - np.einsum("ij,ij->j", whitened, whitened)
         return mean, variance
@@ -107,18 +125,20 @@ class RBF:
         self._factor_held_rows()
         beta = lapack.dtrtrs(self._factor[: len(self.y)].T, self._centred(), lower=True, trans=True)[0]  # (5)
         blocks = np.array_split(x, len(x) // _BLOCK + 1)
-        return self.mean + np.concatenate([self.kernel(block, self.x) @ beta for block in blocks])  # (1)
+        return self.mean + np.concatenate(
+            [self.kernel.after(self.x, block) @ beta for block in blocks]
+        )  # (1)
 
     def predict_one(self, x: np.ndarray) -> float:
         self._factor_held_rows()
-        of_y, of_one, _ = _kernels.project(self._factor, self._z, self.kernel(x[None], self.x)[0])
+        of_y, of_one, _ = _kernels.project(self._factor, self._z, self.kernel.after(self.x, x[None])[0])
         return of_y + self.mean * (1 - of_one)
 
     def learn_one(self, x: np.ndarray, y: float) -> tuple[float, float]:
         """Learn a row in O(n²), and return the mean and variance that were predicted for it."""
         self._factor_held_rows()
         self._reserve(len(self.y) + 1)
-        k_star = self.kernel(x[None], self.x)[0]
+        k_star = self.kernel.after(self.x, x[None])[0]
         y_left, one_left, variance = _kernels.append(self._factor, self._z, k_star, y, 1 + self.ridge)
         mean = y - y_left + self.mean * one_left
         if full := len(self.y) == self.capacity:
@@ -168,8 +188,8 @@ class RBF:
         self._reserve(len(self.y))
         while self._factored < len(self.y):
             old, new = slice(self._factored), slice(self._factored, min(self._factored + _BLOCK, len(self.y)))
-            whitened = _whiten(self._factor, self.kernel(self.x[new], self.x[old]).T)
-            matrix = self.kernel(self.x[new], self.x[new])
+            whitened = _whiten(self._factor, self.kernel.along(self.x, new, old).T)
+            matrix = self.kernel.along(self.x, new, new)
             np.fill_diagonal(matrix, 1 + self.ridge)
             if self._factored:  # the Schur complement, matrix − whitenedᵀ whitened, in the upper triangle
                 matrix = blas.dsyrk(-1.0, whitened, 1.0, matrix.T, trans=True, lower=True, overwrite_c=True).T
@@ -201,7 +221,8 @@ def sliding_innovations(
         backward, ring = forward.copy(), np.zeros((window + _LATTICE_BLOCK,) * 2)
         for start in range(0, len(part), _LATTICE_BLOCK):
             stop = start + _LATTICE_BLOCK
-            gram = kernel(part[start:stop], part[max(0, start - window) : stop][::-1])
+            newest_first = slice(stop - 1, start - window - 1 if start > window else None, -1)
+            gram = kernel.along(part, slice(start, stop), newest_first)
             _kernels.lattice(gram, start, ring, forward, backward, window)
         return forward[window:count]
 

@@ -4,40 +4,48 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tillwise.models.contract import Metrics
+from tillwise.models.contract import Scores
 from tillwise.models.listing_sales.evaluation import log_errors
+from tillwise.models.listing_sales.leaks import Leaks, leak_notes
 from tillwise.models.listing_sales.model import ListingModel
+from tillwise.models.noise import paired_margin, standing
 from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import GREY, bars, chart, lines
 
 
 def headline(
-    predictions: pd.DataFrame, metrics: Metrics, importance: pd.Series, leaks: list[tuple[str, ...]]
+    predictions: pd.DataFrame, scores: dict[str, Scores], importance: pd.Series, leaks: Leaks, resumed: bool
 ) -> str:
+    """Say how close the predictions were, what they rest on, and which leaking columns were met."""
+    ours, theirs = scores["model"], scores["running_mean"]
+    lead = theirs.metrics["rmsle"] - ours.metrics["rmsle"]
+    found = standing(lead, paired_margin(ours.replicates, theirs.replicates, "rmsle")) == "better"
     sold = predictions[predictions["sales"] > 0]
     if len(sold):
         typical = (sold["prediction"] / sold["sales"] - 1).abs().median()
         closeness = f"For half of the listings that sold, the prediction was within {typical:.0%} of sales."
     else:
         closeness = "None of the listings tested sold anything."
-    text = (
-        f"{closeness} The predicted range held the sales of {metrics['interval_coverage']:.0%} of "
-        f"{len(predictions):,} listings. The model leans most on {' and '.join(importance.index[:2])}."
-    )
-    if leaks:
-        text += f" Take care: {_names(leaks[0])} nearly determines sales, so this may be too good."
-    return text
+    sentences = [
+        closeness,
+        f"The predicted range held the sales of {ours.metrics['interval_coverage']:.0%} of "
+        f"{len(predictions):,} listings.",
+    ]
+    if found:
+        sentences.append(f"The model leans most on {' and '.join(importance.index[:2])}.")
+    elif resumed and lead > 0:
+        sentences.append("These new rows are too few to tell the model from the average of earlier sales.")
+    else:
+        sentences.insert(0, "Nothing was found: the model does no better than the average of earlier sales.")
+    if left_out := [f"'{name}'" for name in leaks if name not in importance]:
+        sentences.append(f"Left out for giving sales away: {', '.join(left_out)}.")
+    if used := [name for name in leaks if name in importance]:
+        sentences.append(f"Take care: '{used[0]}' is trusted, but {leaks[used[0]]}, so this may be too good.")
+    return " ".join(sentences)
 
 
-def leak_section(leaks: list[tuple[str, ...]]) -> Section:
-    return Section(
-        "Columns that give the answer away",
-        [
-            *(f"{_names(names)} nearly determines sales." for names in leaks),
-            "If such a column is worked out from sales, as revenue is, a new listing will not have it, and "
-            "every score here is too good. Name it in the setting 'ignore' and train again.",
-        ],
-    )
+def leak_section(leaks: Leaks, trusted: list[str]) -> Section:
+    return Section("Columns that give the answer away", [*leak_notes(leaks, trusted)])
 
 
 def accuracy_section(
@@ -89,10 +97,6 @@ def model_section(model: ListingModel, importance: pd.Series, times: pd.DataFram
             )
         )
     return Section("How the model works", blocks)
-
-
-def _names(columns: tuple[str, ...]) -> str:
-    return " together with ".join(f"'{name}'" for name in columns)
 
 
 def _predicted_against_actual(predictions: pd.DataFrame) -> Figure:

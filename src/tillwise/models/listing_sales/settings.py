@@ -1,6 +1,7 @@
 """What a user can set."""
 
-from typing import Annotated, Literal, get_args
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import ConfigDict, field_validator
 
@@ -25,6 +26,7 @@ class DataSettings(Settings):
         {}, "Ordered levels of text columns, lowest first, such as {size: [S, M, L]}."
     )
     ignore: list[str] = setting([], "Columns not to learn from, such as any known only after the sale.")
+    trust: list[str] = setting([], "Columns to learn from even though they seem to give sales away.")
     resume: Literal["none", "champion"] = setting(
         "none", "'champion' carries on from the champion, with its settings, on rows that it has not learned."
     )
@@ -32,6 +34,11 @@ class DataSettings(Settings):
     @property
     def resumes(self) -> bool:
         return self.resume == "champion"
+
+    def without(self, leaks: Iterable[str]) -> Self:
+        """Give these settings with the leaking columns ignored, unless they are trusted."""
+        untrusted = [column for column in leaks if column not in self.trust]
+        return self.model_copy(update={"ignore": [*self.ignore, *untrusted]})
 
     @field_validator("warmup")
     @classmethod

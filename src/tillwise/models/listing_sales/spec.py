@@ -25,7 +25,9 @@ SPEC = Spec(
     ),
     data_settings=DataSettings,
     settings=ListingSettings,
-    objectives=(Objective("rmsle", "lower", trivial_baseline="running_mean"),),
+    objectives=(
+        Objective("rmsle", "lower", "running_mean", simple_baselines=("online_linear", "nearest_neighbours")),
+    ),
     tasks=(
         Task(
             "sales",

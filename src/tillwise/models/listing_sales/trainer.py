@@ -3,13 +3,17 @@
 `fit` gives the model as it stands before the test rows: warmed up, or the champion when resuming.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from tillwise.errors import InputError
-from tillwise.models.contract import Callbacks, Evaluation, Metrics, Trained, Trainer
+from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.listing_sales.dataset import ListingDataset
-from tillwise.models.listing_sales.evaluation import accuracy, baselines, importance, leaks, update_times
+from tillwise.models.listing_sales.encoder import leaks_among
+from tillwise.models.listing_sales.evaluation import accuracy, baselines, importance, score, update_times
+from tillwise.models.listing_sales.leaks import Leaks, find_leaks
 from tillwise.models.listing_sales.model import Learner, ListingModel, SeenRows, to_units
 from tillwise.models.listing_sales.settings import ListingSettings
 from tillwise.models.listing_sales.spec import KEYS
@@ -24,6 +28,7 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
     def __init__(self, dataset: ListingDataset) -> None:
         super().__init__(dataset)
         self._hyperparameters: dict[str, Hyperparameters] = {}  # nearly all the cost of a trial
+        self._leaks: dict[tuple[str, ...], Leaks] = {}  # by the columns ignored
 
     def validate(self, settings: ListingSettings, objective: str, callbacks: Callbacks) -> Metrics:
         warmup, _ = self.dataset.split()
@@ -32,7 +37,7 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
 
     def fit(self, settings: ListingSettings, callbacks: Callbacks) -> ListingModel:
         if settings.resumes:
-            return _champion(settings, callbacks)
+            return self._resume(settings, _champion(settings, callbacks))
         learner, (warmup, _) = self._new_learner(settings), self.dataset.split()
         seen = SeenRows.empty(learner.encoder.attributes, warmup)
         return ListingModel.after_learning(learner, seen, warmup)
@@ -41,8 +46,8 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
         rows = self._test_rows(settings, held_out)
         return ListingModel.after_learning(held_out.new_learner(), held_out.seen, rows)
 
-    def test(self, settings: ListingSettings, held_out: ListingModel, callbacks: Callbacks) -> Metrics:
-        return accuracy(_replay(held_out.new_learner(), self._test_rows(settings, held_out), callbacks))
+    def test(self, settings: ListingSettings, held_out: ListingModel, callbacks: Callbacks) -> Scores:
+        return score(_replay(held_out.new_learner(), self._test_rows(settings, held_out), callbacks))
 
     def evaluate(self, trained: Trained[ListingSettings, ListingModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.listing_sales import report  # fitting needs no Matplotlib
@@ -51,35 +56,64 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
         everything, rows = self.dataset.rows, self._test_rows(trained.settings, held_out)
         predictions = _replay(held_out.new_learner(), rows, callbacks)
         predictions.insert(0, "row", self.dataset.positions[rows.index] + 1)
-        metrics = accuracy(predictions)
 
-        stream = rows if resumed else everything
-        x, y = held_out.encoder.encode(stream), np.log1p(stream["sales"].to_numpy())
-        if resumed:  # the baselines start from the rows that the champion holds
-            x, y = np.vstack([held_out.x, x]), np.append(held_out.y, y)
+        x, y = self._stream(trained.settings, held_out)
         others = {
             name: predictions[["sales"]].assign(prediction=to_units(logs))
             for name, logs in baselines(held_out.new_learner().rbf, x, y, len(y) - len(rows)).items()
         }
 
-        rbf, leaked = final.new_learner().rbf, leaks(final.encoder, everything)
+        rbf = final.new_learner().rbf
+        leaks = (
+            self._learned_leaks(trained.settings, held_out) if resumed else self._find_leaks(trained.settings)
+        )
         shares = importance(final.encoder, rbf, x, final.settings.seed)
         sections = [
-            *([report.leak_section(leaked)] if leaked else []),
+            *([report.leak_section(leaks, final.settings.trust)] if leaks else []),
             report.accuracy_section(predictions, others, len(everything) - len(rows), resumed),
             report.model_section(final, shares, update_times(rbf, x, y)),
         ]
-        headline = report.headline(predictions, metrics, shares, leaked)
-        scores = {name: accuracy(other) for name, other in others.items()}
-        return Evaluation(metrics, scores, predictions, headline, sections)
+        scores = {name: score(answers) for name, answers in {"model": predictions, **others}.items()}
+        headline = report.headline(predictions, scores, shares, leaks, resumed)
+        metrics = {name: each.metrics for name, each in scores.items()}
+        replicates = {name: each.replicates for name, each in scores.items()}
+        return Evaluation(metrics.pop("model"), metrics, predictions, headline, sections, replicates)
 
     def _new_learner(self, settings: ListingSettings) -> Learner:
-        if (key := Hyperparameters.key(settings)) not in self._hyperparameters:
+        honest = settings.without(self._find_leaks(settings))
+        if (key := Hyperparameters.key(honest)) not in self._hyperparameters:
             warmup, _ = self.dataset.split()
-            self._hyperparameters[key] = Hyperparameters.fit(warmup, warmup["sales"].to_numpy(), settings)
+            self._hyperparameters[key] = Hyperparameters.fit(warmup, warmup["sales"].to_numpy(), honest)
         learner = self._hyperparameters[key].new_learner(settings)
         learner.check_room(len(self.dataset.rows))
         return learner
+
+    def _find_leaks(self, settings: ListingSettings) -> Leaks:
+        if (key := tuple(settings.ignore)) not in self._leaks:
+            self._leaks[key] = leaks_among(self.dataset.rows, self.dataset.rows["sales"].to_numpy(), settings)
+        return self._leaks[key]
+
+    def _learned_leaks(self, settings: ListingSettings, champion: ListingModel) -> Leaks:
+        """Find the leaks that a champion learned. The rows that it holds show what a small file cannot."""
+        x, y = self._stream(settings, champion)
+        return find_leaks(champion.encoder.decode(x), np.expm1(y).round(6))
+
+    def _resume(self, settings: ListingSettings, champion: ListingModel) -> ListingModel:
+        """Refuse a champion that learned a leak. Its scales lean on that column, which cannot be dropped."""
+        trust = list(dict.fromkeys([*champion.settings.trust, *settings.trust]))
+        for name, how in self._learned_leaks(settings, champion).items():
+            if name not in trust:
+                raise InputError(
+                    f"The champion learned from '{name}', but {how}. Train afresh without resume, which "
+                    "leaves it out. If it is known before the sales are, name it in the setting 'trust'."
+                )
+        return replace(champion, settings=champion.settings.model_copy(update={"trust": trust}))
+
+    def _stream(self, settings: ListingSettings, held_out: ListingModel) -> tuple[np.ndarray, np.ndarray]:
+        """Give the features and log sales of the test rows, after the warm-up or what the champion holds."""
+        rows = self._test_rows(settings, held_out) if settings.resumes else self.dataset.rows
+        x, y = held_out.encoder.encode(rows), np.log1p(rows["sales"].to_numpy())
+        return (np.vstack([held_out.x, x]), np.append(held_out.y, y)) if settings.resumes else (x, y)
 
     def _test_rows(self, settings: ListingSettings, held_out: ListingModel) -> pd.DataFrame:
         if not settings.resumes:
@@ -99,12 +133,16 @@ def _champion(settings: ListingSettings, callbacks: Callbacks) -> ListingModel:
     if not isinstance(champion, ListingModel):
         raise InputError("resume=champion found no champion to carry on from. Run once without resume.")
     kept, defaults = champion.settings, ListingSettings()
-    for name in sorted(ListingSettings.model_fields.keys() - {"resume", "warmup", "seed"}):
+    for name in sorted(ListingSettings.model_fields.keys() - {"resume", "warmup", "seed", "trust"}):
         if (asked := getattr(settings, name)) not in (getattr(defaults, name), getattr(kept, name)):
             raise InputError(
                 f"resume=champion keeps the champion's {name}={getattr(kept, name)}, so it cannot use "
                 f"{name}={asked}. Leave {name} unset, or train afresh without resume."
             )
+    if unused := sorted(set(settings.trust) - {*kept.trust, *champion.encoder.sources}):
+        raise InputError(
+            f"trust names '{unused[0]}', which the champion does not use. Train afresh without resume."
+        )
     return champion
 
 

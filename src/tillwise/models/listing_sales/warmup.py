@@ -1,4 +1,4 @@
-"""Fits what the warm-up freezes: the encoder, and by marginal likelihood each feature's scale and λ."""
+"""Fits what the warm-up freezes: the encoder, and by marginal likelihood the scales, the drift and λ."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,8 +15,10 @@ from tillwise.models.listing_sales.rbf import BASES, RBF, Kernel, cholesky
 from tillwise.models.listing_sales.settings import ListingSettings
 
 _MOST_ROWS = 3000
-_BLOCK = 600  # runs of about a window count as independent, so the cost is linear and drift is not fitted
+_BLOCK = 600  # runs of about a window count as independent, so the cost is linear
 _PRIOR = 0.5  # the pull of each logarithm to its start, which steadies a short warm-up
+_DRIFT_ROWS = 300  # before the data speak, a gap of this many places counts as one of a feature
+_LEAST_TIMES = 10
 _PAPER_RIDGE = 1e-8  # only so that repeated rows can be solved
 
 
@@ -27,6 +29,7 @@ class Hyperparameters:
     encoder: Encoder
     scales: np.ndarray
     ridge: float
+    drift: float = 0.0
 
     @staticmethod
     def key(settings: ListingSettings) -> str:
@@ -39,13 +42,26 @@ class Hyperparameters:
         if settings.variant == "paper":
             return cls(encoder, _equal_scales(len(encoder.sources)), _PAPER_RIDGE)
         x, y = encoder.encode(rows[-_MOST_ROWS:]), np.log1p(sales[-_MOST_ROWS:])
-        return cls(encoder, *maximise_likelihood(settings.kernel, x, y, encoder.numbers))
+        if not _runs_in_time(rows, sales):
+            return cls(encoder, *maximise_likelihood(settings.kernel, x, y, encoder.numbers))
+        placed = np.column_stack([np.arange(len(y)) / _DRIFT_ROWS, x])
+        scales, ridge = maximise_likelihood(settings.kernel, placed, y, encoder.numbers + 1)
+        return cls(encoder, scales[1:], ridge, float(scales[0]) / _DRIFT_ROWS)
 
     def new_learner(self, settings: ListingSettings) -> Learner:
         """Make a learner that has learned no rows, not even those of the warm-up."""
-        kernel = Kernel(settings.kernel, self.scales / settings.width_factor, self.encoder.numbers)
+        width = settings.width_factor
+        kernel = Kernel(settings.kernel, self.scales / width, self.encoder.numbers, self.drift / width)
         ridge = self.ridge if settings.variant == "paper" else self.ridge * settings.ridge_factor
         return Learner(settings, self.encoder, RBF(kernel, ridge, settings.capacity))
+
+
+def _runs_in_time(rows: pd.DataFrame, sales: np.ndarray) -> bool:
+    """Say whether a row's place stands for its time. In a ranking it would give sales away."""
+    if "observed_at" not in rows or rows["observed_at"].nunique() < _LEAST_TIMES:
+        return False
+    steps = np.sign(np.diff(sales))
+    return bool(abs(steps.sum()) < np.count_nonzero(steps) / 4)  # about as many rises as falls
 
 
 def maximise_likelihood(name: str, x: np.ndarray, y: np.ndarray, numbers: int) -> tuple[np.ndarray, float]:

@@ -11,7 +11,8 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
-from tillwise.models.contract import Callbacks, Metrics
+from tillwise.models.contract import Callbacks, Metrics, Scores
+from tillwise.models.noise import Replicates, block_means
 from tillwise.models.product_segments._kernels import centroids, nearest
 from tillwise.models.product_segments.dataset import SegmentsDataset
 from tillwise.models.product_segments.pso import cluster, distinct_rows, sample_rows
@@ -75,19 +76,25 @@ def measured_rows(dataset: SegmentsDataset, settings: SegmentSettings) -> np.nda
     return sample_rows(dataset.points, SILHOUETTE_ROWS, settings.k, np.random.default_rng(settings.seed))
 
 
-def measure(dataset: SegmentsDataset, labels: np.ndarray, settings: SegmentSettings) -> Metrics:
-    """Give the test metrics of one labelling of the kept products."""
+def measure(dataset: SegmentsDataset, labels: np.ndarray, settings: SegmentSettings) -> Scores:
+    """Give the test scores of one labelling of the kept products."""
     rows = measured_rows(dataset, settings)
     weighted, unweighted = (
-        float(silhouettes(points, [labels[rows]]).mean())
+        silhouettes(points, [labels[rows]])[0]
         for points in (dataset.points[rows], dataset.preprocessor.scale(dataset.values[rows]))
     )
-    return {
-        "silhouette": weighted,
-        "silhouette_unweighted": unweighted,
-        "silhouette_own_space": weighted,
+    metrics = {
+        "silhouette": float(weighted.mean()),
+        "silhouette_unweighted": float(unweighted.mean()),
+        "silhouette_own_space": float(weighted.mean()),
         **dispersion(dataset.points, labels),
     }
+    return Scores(metrics, _replicates(weighted))
+
+
+def _replicates(silhouette: np.ndarray) -> Replicates:
+    """Average the products' silhouettes in random groups, since a file is often sorted by some metric."""
+    return {"silhouette": block_means(np.random.default_rng(0).permutation(silhouette))}
 
 
 def try_k(dataset: SegmentsDataset, settings: SegmentSettings) -> Metrics:
@@ -147,8 +154,11 @@ METHODS = {
 
 def compare(
     dataset: SegmentsDataset, sample: np.ndarray, settings: SegmentSettings, callbacks: Callbacks
-) -> pd.DataFrame:
-    """Measure each method with each seed. Methods are fitted on `sample`, and label every product."""
+) -> tuple[pd.DataFrame, dict[str, Replicates]]:
+    """Measure each method with each seed, and give its replicates as the mean over the seeds.
+
+    Methods are fitted on `sample`, and label every product.
+    """
     spaces = {
         "weighted": dataset.points,
         "unweighted": np.ascontiguousarray(dataset.preprocessor.scale(dataset.values)),
@@ -174,9 +184,12 @@ def compare(
 
     frame = pd.DataFrame(runs)
     own_space = frame["method"].map(lambda name: METHODS[name].space)
-    score = {name: silhouettes(points[sample], labellings).mean(axis=1) for name, points in spaces.items()}
-    return frame.assign(
+    by_product = {name: silhouettes(points[sample], labellings) for name, points in spaces.items()}
+    score = {name: each.mean(axis=1) for name, each in by_product.items()}
+    frame = frame.assign(
         silhouette=score["weighted"],
         silhouette_unweighted=score["unweighted"],
         silhouette_own_space=[score[space][run] for run, space in enumerate(own_space)],
     )
+    by_method = by_product["weighted"].reshape(len(METHODS), settings.baseline_seeds, -1).mean(axis=1)
+    return frame, dict(zip(METHODS, map(_replicates, by_method), strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from tillwise.models.contract import Check
 from tillwise.models.product_segments.dataset import SegmentsDataset
 from tillwise.models.product_segments.evaluation import METHODS
 from tillwise.models.product_segments.model import SegmentsModel, contrasts
@@ -42,7 +43,13 @@ class SegmentsReport:
     near: pd.DataFrame  # neighbouring values of k
     runs: pd.DataFrame  # each method and seed
 
-    def headline(self) -> str:
+    def headline(self, beats_random: bool, related: Check | None) -> str:
+        if related and not related.passed:
+            return (
+                f"Nothing was found: the metrics are unrelated, so segments have no profile. {related.reason}"
+            )
+        if not beats_random:
+            return "Nothing was found: these segments cannot be told from products dealt out at random."
         silhouette = self.metrics["silhouette"]
         verdict = "overlapping"
         if silhouette > 0.5:

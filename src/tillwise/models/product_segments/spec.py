@@ -26,7 +26,8 @@ SPEC = Spec(
     tables=(PRODUCTS,),
     data_settings=DataSettings,
     settings=SegmentSettings,
-    objectives=(Objective("silhouette", "higher", trivial_baseline="random_partition"),),
+    # The simple baseline is k-means, which `checks` compares on the sum of squares that both minimise.
+    objectives=(Objective("silhouette", "higher", "random_partition", compared_at=("k",)),),
     tasks=(Task("segment", (replace(PRODUCTS, unique=()),), OUTPUTS, row_for_row=True),),
     trials=len(SWEPT_K),
 )

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from tillwise.models.contract import Callbacks, Evaluation, Metrics, Trained, Trainer
+from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
+from tillwise.models.noise import paired_margin, standing
 from tillwise.models.product_segments import evaluation
+from tillwise.models.product_segments.checks import relation_check, search_check
 from tillwise.models.product_segments.dataset import SegmentsDataset
 from tillwise.models.product_segments.model import Segments, SegmentsModel, contrasts, describe
 from tillwise.models.product_segments.pso import cluster
@@ -37,7 +39,7 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
             return held_out
         return held_out.numbered_after(champion, self.dataset.kept)
 
-    def test(self, settings: SegmentSettings, held_out: SegmentsModel, callbacks: Callbacks) -> Metrics:
+    def test(self, settings: SegmentSettings, held_out: SegmentsModel, callbacks: Callbacks) -> Scores:
         return evaluation.measure(self.dataset, held_out.labels(self.dataset.kept), settings)
 
     def evaluate(self, trained: Trained[SegmentSettings, SegmentsModel], callbacks: Callbacks) -> Evaluation:
@@ -45,14 +47,22 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
 
         dataset, model, settings = self.dataset, trained.final, trained.settings
         labels, sample = model.labels(dataset.kept), evaluation.measured_rows(dataset, settings)
-        runs = evaluation.compare(dataset, sample, settings, callbacks)
+        runs, replicates = evaluation.compare(dataset, sample, settings, callbacks)
         means = runs.groupby("method", sort=False).mean()
         baselines = {str(name): row.dropna().to_dict() for name, row in means.iterrows()}
-        metrics = evaluation.measure(dataset, labels, settings)
+        metrics, replicates["model"] = evaluation.measure(dataset, labels, settings)
         metrics["stability"] = baselines.pop(evaluation.OURS)["stability"]
+        del replicates[evaluation.OURS]
         near = evaluation.neighbours(dataset, settings)
         report = SegmentsReport(dataset, settings, model, labels, metrics, sample, near, runs)
-        return Evaluation(metrics, baselines, self._predictions(model), report.headline(), report.sections())
+        related = relation_check(dataset, settings.seed)
+        checks = [search_check(metrics, baselines["kmeans"]), *filter(None, [related])]
+        lead = metrics["silhouette"] - baselines["random_partition"]["silhouette"]
+        noise = paired_margin(replicates["model"], replicates["random_partition"], "silhouette")
+        headline = report.headline(standing(lead, noise) == "better", related)
+        return Evaluation(
+            metrics, baselines, self._predictions(model), headline, report.sections(), replicates, checks
+        )
 
     def _predictions(self, model: SegmentsModel) -> pd.DataFrame:
         """List every product in the order given. One that is left out has no coordinates."""

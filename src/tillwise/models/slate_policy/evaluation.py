@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from tillwise.models.contract import Callbacks, Metrics
+from tillwise.models.contract import Callbacks, Scores
+from tillwise.models.noise import block_means, margin, paired_margin
 from tillwise.models.slate_policy._kernels import click_profit, click_reward
 from tillwise.models.slate_policy.simulation import simulator
 from tillwise.models.slate_policy.simulation.simulator import Observation, Policy, RandomStream
@@ -22,7 +22,7 @@ class Comparison:
     """How the agent, named `model`, and each baseline did."""
 
     episodes: pd.DataFrame  # a row for each policy and episode
-    metrics: dict[str, Metrics]  # by policy
+    scores: dict[str, Scores]  # by policy
     leads: pd.DataFrame  # by baseline: the mean and margin of the agent's paired lead in return
     shown: pd.DataFrame  # [topic, policy]: items shown
 
@@ -37,24 +37,28 @@ def compare(agent: SlateQ, callbacks: Callbacks) -> Comparison:
         callbacks.progress("Testing policies", len(episodes), len(policies))
         counting, rng = _counting_topics(policy, shown[name]), RandomStream.TEST.rng(settings.seed)
         episodes[name] = simulator.rollout(world, counting, settings.test_episodes, rng)
-    returns = pd.DataFrame({name: rows["episode_return"] for name, rows in episodes.items()})
+    scores = {name: score(rows) for name, rows in episodes.items()}
+    leads = {name: _lead(scores["model"], theirs) for name, theirs in scores.items() if name != "model"}
     return Comparison(
         pd.concat(episodes, names=["policy", "episode"]).reset_index(),
-        {name: summarise(rows) for name, rows in episodes.items()},
-        returns.drop(columns="model").rsub(returns["model"], axis=0).agg(["mean", margin]).T,
+        scores,
+        pd.DataFrame(leads, index=["mean", "margin"]).T,
         pd.DataFrame(shown, index=world.topics),
     )
 
 
-def summarise(episodes: pd.DataFrame) -> Metrics:
-    """Average each measure over the episodes, and give the return's margin."""
+def score(episodes: pd.DataFrame) -> Scores:
+    """Average each measure over the episodes, and give the return's margin and replicates."""
     means = {name: float(episodes[name].mean()) for name in MEASURES if name in episodes}
-    return means | {"episode_return_margin": margin(episodes["episode_return"])}
+    returns = episodes["episode_return"].to_numpy()
+    return Scores(
+        means | {"episode_return_margin": margin(returns)}, {"episode_return": block_means(returns)}
+    )
 
 
-def margin(values: pd.Series) -> float:
-    """Give half the width of the 95% confidence interval of the mean."""
-    return float(stdtrit(len(values) - 1, 0.975) * values.sem())
+def _lead(ours: Scores, theirs: Scores) -> tuple[float, float]:
+    lead = ours.metrics["episode_return"] - theirs.metrics["episode_return"]
+    return lead, paired_margin(ours.replicates, theirs.replicates, "episode_return")
 
 
 def baselines(world: World, seed: int) -> dict[str, Policy]:

@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from tillwise.models.noise import standing
 from tillwise.models.slate_policy.dataset import SlateDataset
 from tillwise.models.slate_policy.evaluation import Comparison
 from tillwise.models.slate_policy.settings import TRAITS
@@ -37,7 +38,7 @@ def headline(episode_return: float, leads: pd.DataFrame, world: World) -> str:
 
     def against(name: str) -> str:
         lead, half = leads.loc[name]
-        if abs(lead) <= half:
+        if standing(lead, half) == "level":
             return f"level with {POLICIES[name]}"
         share = abs(lead) / max(episode_return - lead, 1e-9)
         return f"{share:.{0 if share >= 0.1 else 1}%} {'more' if lead > 0 else 'less'} than {POLICIES[name]}"
@@ -70,7 +71,7 @@ def _earnings(comparison: Comparison, world: World) -> Section:
             "These results are simulated. They compare policies under assumed rules of browsing, and are no "
             "forecast of sales: confirm them with a live test.",
             reward if world.rules.is_shop else "Reward is the time watched in a visit.",
-            _returns(pd.DataFrame(comparison.metrics).T),
+            _returns(pd.DataFrame({name: scores.metrics for name, scores in comparison.scores.items()}).T),
             _topic_mix(comparison.shown),
             Grid.of("The learned policy's lead", table, paired, dict.fromkeys(table.columns[1:], "+.3f")),
         ],

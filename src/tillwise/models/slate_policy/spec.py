@@ -45,7 +45,8 @@ SPEC = Spec(
     tables=(CATALOG, EVENTS),
     data_settings=WorldSettings,
     settings=SlateSettings,
-    objectives=(Objective("episode_return", "higher", trivial_baseline="random"),),
+    # `myopic` is told the reward rule, so it is no simple baseline.
+    objectives=(Objective("episode_return", "higher", "random", simple_baselines=("most_interesting",)),),
     tasks=(
         Task("sessions", (SESSIONS, CANDIDATES), _SLATES, key=("session_id",)),
         Task("events", (EVENTS_SO_FAR, CANDIDATES), _SLATES, key=("session_id",)),

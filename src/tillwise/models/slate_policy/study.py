@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tillwise.models.slate_policy.evaluation import margin
+from tillwise.models.noise import margin
 from tillwise.models.slate_policy.simulation.world import World
 
 GRID = {
@@ -79,7 +79,7 @@ def verdict(finding: Finding, study: pd.DataFrame) -> str:
     """Judge a finding: each gap must clear its 95% interval over the seeds. With one, its sign decides."""
     results = by_seed(study, finding.trait, finding.measure)
     gaps = [results.iloc[:, larger] - results.iloc[:, smaller] for smaller, larger in finding.shape]
-    intervals = [(gap.mean(), margin(gap) if len(gap) > 1 else 0.0) for gap in gaps]
+    intervals = [(gap.mean(), margin(gap)) for gap in gaps]
     if any(mean + half <= 0 for mean, half in intervals):
         return FAILS
     return HOLDS if all(mean > half for mean, half in intervals) else UNCLEAR

@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 
 from tillwise.errors import NonFiniteError
-from tillwise.models.contract import Callbacks, Evaluation, Metrics, Trained, Trainer
+from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.networks import weights_of
 from tillwise.models.slate_policy.dataset import SlateDataset
-from tillwise.models.slate_policy.evaluation import MEASURES, compare, summarise
+from tillwise.models.slate_policy.evaluation import MEASURES, compare, score
 from tillwise.models.slate_policy.model import SlateModel
 from tillwise.models.slate_policy.settings import SlateSettings
 from tillwise.models.slate_policy.simulation.simulator import RandomStream, Simulator, random_slates, rollout
@@ -30,7 +30,7 @@ class SlateTrainer(Trainer[SlateDataset, SlateSettings, SlateModel]):
     """Trains, validates and tests in the dataset's world, each on consumers of its own."""
 
     def validate(self, settings: SlateSettings, objective: str, callbacks: Callbacks) -> Metrics:
-        return _measure(self.fit(settings, callbacks), settings, RandomStream.VALIDATION)
+        return _measure(self.fit(settings, callbacks), settings, RandomStream.VALIDATION).metrics
 
     def fit(self, settings: SlateSettings, callbacks: Callbacks) -> SlateModel:
         agent = new_agent(self.dataset.world, settings)
@@ -41,18 +41,19 @@ class SlateTrainer(Trainer[SlateDataset, SlateSettings, SlateModel]):
         """Return `held_out`: test episodes are new draws, so no rows were held back."""
         return held_out
 
-    def test(self, settings: SlateSettings, held_out: SlateModel, callbacks: Callbacks) -> Metrics:
+    def test(self, settings: SlateSettings, held_out: SlateModel, callbacks: Callbacks) -> Scores:
         return _measure(held_out, settings, RandomStream.TEST)
 
     def evaluate(self, trained: Trained[SlateSettings, SlateModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.slate_policy import report  # fitting alone needs no Matplotlib
 
         comparison = compare(trained.held_out.agent, callbacks)
-        baselines = dict(comparison.metrics)
+        baselines = {name: scores.metrics for name, scores in comparison.scores.items()}
+        replicates = {name: scores.replicates for name, scores in comparison.scores.items()}
         metrics = baselines.pop("model")
         headline = report.headline(metrics["episode_return"], comparison.leads, self.dataset.world)
         sections = report.sections(comparison, trained.study, self.dataset)
-        return Evaluation(metrics, baselines, comparison.episodes, headline, sections)
+        return Evaluation(metrics, baselines, comparison.episodes, headline, sections, replicates)
 
     def study_cases(self, settings: SlateSettings) -> list[dict[str, Any]]:
         seeds = settings.study_seeds if settings.world == "shop" else 0  # only shop consumers have traits
@@ -72,8 +73,8 @@ class SlateTrainer(Trainer[SlateDataset, SlateSettings, SlateModel]):
         return vary_traits(held_out.world, measure).assign(seed=seed)[["seed", "trait", "value", *MEASURES]]
 
 
-def _measure(model: SlateModel, settings: SlateSettings, stream: RandomStream) -> Metrics:
-    return summarise(rollout(model.world, model.agent, settings.test_episodes, stream.rng(settings.seed)))
+def _measure(model: SlateModel, settings: SlateSettings, stream: RandomStream) -> Scores:
+    return score(rollout(model.world, model.agent, settings.test_episodes, stream.rng(settings.seed)))
 
 
 def train(agent: SlateQ, steps: int, rng: np.random.Generator, callbacks: Callbacks) -> None:
