@@ -67,7 +67,7 @@ def tills(seed: int) -> Tables:
 def compare(seed: int) -> pd.DataFrame:
     tables, settings = tills(seed), ForecastSettings(test_periods=TESTED)
     trainer = ForecastTrainer(ForecastDataset.from_tables(tables, settings))
-    ours = trainer.test(settings, trainer.fit(settings, Callbacks()), Callbacks())
+    ours = trainer.test(settings, trainer.fit(settings, Callbacks()), Callbacks()).metrics
     with tempfile.TemporaryDirectory() as folder:
         tables["sales"].to_parquet(path := Path(folder, "sales.parquet"))
         peer = run_peer("forecast_boosting.py", path, TESTED)

@@ -54,7 +54,7 @@ def learning() -> Iterator[Measure]:
     trainer = SlateTrainer(SlateDataset.from_tables({}, settings))
     workload = f"{settings.training_steps:,} steps of interest_evolution"
     seconds, policy = timed(lambda: trainer.fit(settings, Callbacks()), repeats=1)
-    episode_return = trainer.test(settings, policy, Callbacks())["episode_return"]
+    episode_return = trainer.test(settings, policy, Callbacks()).metrics["episode_return"]
     yield Measure("slate_training_time", seconds, "s", workload)
     yield Measure("slate_episode_return", episode_return, "watch time", workload)
 

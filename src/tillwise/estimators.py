@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
@@ -38,6 +38,9 @@ from tillwise.pipeline.training.bundle import Record, draft_bundle, load_job, op
 from tillwise.pipeline.training.report import SYNTHETIC
 from tillwise.progress import ProgressLines
 from tillwise.settings import check_settings, pick
+
+if TYPE_CHECKING:
+    from tillwise.tracking.registry import Version
 
 log = logging.getLogger("tillwise")
 Folder = str | os.PathLike[str]
@@ -73,6 +76,7 @@ class Estimator:
         self.columns = columns
         self._files: Files = {}  # its bundle, once fitted
         self._stored: StoredModel | None = None
+        self._version: Version | None = None  # in the registry, if it was loaded from there
         self.notes: list[str] = []  # how the tables of `fit` were used
         self.set_params(**copy.deepcopy(self._defaults) | settings)
 
@@ -130,7 +134,10 @@ class Estimator:
         readings = stored.read(task, overrides.inputs, overrides.columns, options)
         for remark in (remark for each in readings.values() for remark in each.remarks):
             log.info("%s", remark)
-        answer = Scorer(stored.model, task).score(frames_of(readings), ProgressLines(log.info))
+        notes = self._version.caveats(task.name) if self._version else []
+        answer = Scorer(stored.model, task).score(frames_of(readings), ProgressLines(log.info), notes)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         rows = overrides.inputs[task.tables[0].name]
         if isinstance(rows, str) or not task.row_for_row:
             return answer
@@ -179,6 +186,7 @@ class Estimator:
     def _hold(self, bundle: Path) -> Self:
         """Take the bundle into memory, so that the estimator outlives its folder."""
         self._files, self._stored = read_bundle(bundle), StoredModel.load(bundle / "model")
+        self._version = None
         self.notes = [SYNTHETIC] * self._stored.manifest.synthetic
         if (bundle / "features").exists():
             for name, table in load_job(bundle).tables.items():
@@ -285,7 +293,9 @@ def load(place: Folder) -> Estimator:
         warnings.warn(f"{place} learned from the made-up sample shop, and not from your data.", stacklevel=2)
     with registry.files(version.number) as files, tempfile.TemporaryDirectory() as bundle:
         shutil.copytree(files, Path(bundle, "model"))
-        return _open(Path(bundle))
+        estimator = _open(Path(bundle))
+    estimator._version = version
+    return estimator
 
 
 def _open(bundle: Path) -> Estimator:

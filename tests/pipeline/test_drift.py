@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tillwise.models.kinds import spec_of
 from tillwise.pipeline.config.options import MonitorOptions
-from tillwise.pipeline.scoring.drift import compare, profile
+from tillwise.pipeline.scoring.drift import compare
+from tillwise.pipeline.training.profile import profile
 
 KINDS = {"order_id": "id", "customer_id": "id", "price": "number", "gift": "flag", "colour": "text"}
 
@@ -22,7 +24,7 @@ def orders(seed, rows=3000):
 
 
 def alarms(frame):
-    trained = profile({"orders": orders(0)}, {"orders": KINDS})
+    trained = profile({"orders": orders(0)}, {"orders": KINDS}, spec_of("return_risk"))
     return {
         (d.column, d.measure) for d in compare(trained, {"orders": frame}, MonitorOptions(), None) if d.alarm
     }

@@ -3,7 +3,10 @@ import random
 import pytest
 
 from tests.support import SEGMENTS, cli, status, train_segments
+from tillwise.pipeline.artifacts import ArtifactStore
+from tillwise.pipeline.job import Job
 from tillwise.pipeline.promotion import aliases
+from tillwise.pipeline.promotion.register import register
 from tillwise.tracking.database import client
 from tillwise.tracking.registry import Registry
 from tillwise.tracking.runs import Run
@@ -67,6 +70,33 @@ def test_rollback_passes_over_a_deleted_version(add):
     add("auto"), add("auto")
     client().delete_model_version(SEGMENTS, "2")
     cli("rollback", SEGMENTS)
+    assert held() == {"champion": 1}
+
+
+def test_rollback_passes_over_a_version_that_failed_the_gate(add):
+    cli("promote", SEGMENTS, add(passed=False))
+    add("auto")
+    cli("rollback", SEGMENTS)
+    assert held() == {"champion": 1}
+
+
+def clear_register(number):
+    run_id = Registry(SEGMENTS).version(number).run_id
+    return register(Job.load(f"{ArtifactStore().uri}/jobs/{run_id}"), lambda *_: None)
+
+
+def test_clearing_an_old_register_step_does_not_undo_a_rollback(champion, products):
+    train_segments(products, promotion="auto")
+    cli("rollback", SEGMENTS)
+    again = clear_register(2)
+    assert "after the promote" in again.standing and not again.awaits_approval
+    assert held() == {"champion": 1}
+
+
+def test_clearing_an_old_register_step_does_not_undo_a_rejection(champion, products):
+    train_segments(products)
+    aliases.decide(SEGMENTS, 2, False, "admin")
+    assert not clear_register(2).awaits_approval
     assert held() == {"champion": 1}
 
 

@@ -65,3 +65,9 @@ def test_pruned_and_refused_trials_are_recorded_and_never_win(products, home, tm
     assert [trial.state.name for trial in study.trials][2:5] == ["FAIL", "FAIL", "PRUNED"]
     assert runs(role="model")[0].data.params["k"] == "3"
     assert "3 of them pruned or refused" in (tmp_path / "report.html").read_text()
+
+
+def test_the_champions_settings_are_tried_after_the_defaults(products):
+    train_segments(products, k=7)
+    train_segments(products, trials=2)
+    assert [trial.data.params["k"] for trial in runs(role="trial")] == ["3", "7"]

@@ -31,7 +31,10 @@ def test_it_records_no_machine(tmp_path):
 
 
 def test_its_versions_and_history_are_as_they_were():
-    assert json.loads(cli("status", "--json")) == json.loads(Path("status.json").read_text())
+    then = json.loads(Path("status.json").read_text())
+    for details in (details for model in then.values() for details in model["details"].values()):
+        details |= {"held": "", "failed_tasks": []} | details
+    assert json.loads(cli("status", "--json")) == then
 
 
 @pytest.mark.filterwarnings("ignore:.*sample shop")

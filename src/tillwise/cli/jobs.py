@@ -108,7 +108,11 @@ def register(bundle: Path, model: str | None) -> None:
 
 
 def _print_registered(registered: "Registered", out: Path | None) -> None:
-    lines = [registered.standing]
+    verdict = registered.record.verdict
+    lines = [
+        registered.standing,
+        *([verdict.advice] if verdict and verdict.passed and verdict.advice else []),
+    ]
     if registered.awaits_approval:
         lines.append(
             f"Promote it with: tillwise promote {registered.record.job.model} {registered.version.number}"

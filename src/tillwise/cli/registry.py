@@ -40,11 +40,18 @@ def _describe(details: dict[str, Any]) -> list[str]:
     age = datetime.now(UTC) - datetime.fromisoformat(details["created"])
     minutes = int(age.total_seconds() // 60)
     return [
-        details["gate"],
+        _gate(details),
         "synthetic" if details["synthetic"] else "real",
         f"{age.days} d" if age.days > 1 else f"{minutes // 60} h" if minutes >= 120 else f"{minutes} min",
         ", ".join(f"{name} {value:.4g}" for name, value in details["metrics"].items()),
     ]
+
+
+def _gate(details: dict[str, Any]) -> str:
+    if details["gate"] == "failed":
+        return "failed"
+    but = [f"not for {', '.join(details['failed_tasks'])}"] * bool(details["failed_tasks"])
+    return "; ".join(["passed", *but, *["held"] * bool(details["held"])])
 
 
 def _print(header: list[str], rows: list[list[str]]) -> None:

@@ -41,6 +41,8 @@ def _details(version: Version) -> dict[str, Any]:
         "synthetic": version.synthetic,
         "gate": "passed" if version.passed else "failed",
         "reasons": version.reasons,
+        "held": version.held,
+        "failed_tasks": list(version.failed_tasks),
         "metrics": version.metrics,
         "run_id": version.run_id,
     }

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from tillwise.tracking.database import client
 from tillwise.tracking.runs import Run, tag_values
 
 CHAMPION, CHALLENGER = "champion", "challenger"
-_HISTORY, _METRIC = "history.", "metric."
+_HISTORY, _METRIC, _TASK = "history.", "metric.", "gate.failed."
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Version:
     reasons: str
     judged_against: int | None
     metrics: Metrics  # the objectives, on its test rows
+    held: str  # why it may not replace the champion unattended, if so
+    failed_tasks: dict[str, str]  # those that failed the gate by themselves, with the reasons
 
     @classmethod
     def of(cls, version: ModelVersion) -> Self:
@@ -52,8 +54,22 @@ class Version:
             passed=tags.get("gate") == "passed",
             reasons=tags.get("gate.reasons", ""),
             judged_against=json.loads(tags.get("gate.champion", "null")),
-            metrics={k.removeprefix(_METRIC): float(v) for k, v in tags.items() if k.startswith(_METRIC)},
+            metrics={name: float(value) for name, value in _under(_METRIC, tags).items()},
+            held=tags.get("gate.held", ""),
+            failed_tasks=_under(_TASK, tags),
         )
+
+    def caveats(self, task: str) -> list[str]:
+        """Say that it failed the gate for `task`, if it did."""
+        if not self.passed:
+            return [f"Version {self.number} failed the gate. {self.reasons}"]
+        if task in self.failed_tasks:
+            return [f"Version {self.number} failed the gate for {task}. {self.failed_tasks[task]}"]
+        return []
+
+
+def _under(prefix: str, tags: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(prefix): text for key, text in tags.items() if key.startswith(prefix)}
 
 
 @dataclass(frozen=True)
@@ -125,6 +141,8 @@ class Registry:
         reasons: str,
         judged_against: int | None,
         metrics: Metrics,
+        held: str = "",
+        failed_tasks: Mapping[str, str] | None = None,
     ) -> Version:
         if self._registered() is None:
             client().create_registered_model(self.model)
@@ -135,6 +153,8 @@ class Registry:
             "gate.champion": judged_against,
         }
         tags |= {_METRIC + name: value for name, value in metrics.items()}
+        tags |= {_TASK + task: why for task, why in (failed_tasks or {}).items()}
+        tags |= {"gate.held": held} if held else {}
         source = f"{run.artifact_uri}/model"
         return Version.of(client().create_model_version(self.model, source, run.id, tag_values(tags)))
 
@@ -143,8 +163,7 @@ class Registry:
 
     def _history(self) -> dict[int, str]:
         tags = registered.tags if (registered := self._registered()) else {}
-        places = {key.removeprefix(_HISTORY): text for key, text in tags.items() if key.startswith(_HISTORY)}
-        return {int(place): text for place, text in places.items() if place.isdecimal()}
+        return {int(place): text for place, text in _under(_HISTORY, tags).items() if place.isdecimal()}
 
     def write_events(self, events: list[Event]) -> None:
         """Append those not yet recorded. Each is also shown on the version that it concerns."""

@@ -1,6 +1,7 @@
 """MLflow runs. Everything here can be repeated, because any step may be retried."""
 
 import json
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -90,6 +91,16 @@ class Run:
             json.dumps({"num_rows": rows}),
         )
         client().log_inputs(self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "input")])])
+
+    def datasets(self) -> dict[str, tuple[str, int]]:
+        """Give the source and the rows of each table that was logged."""
+        inputs = client().get_run(self.id).inputs
+        logged: list[Any] = [each.dataset for each in inputs.dataset_inputs] if inputs else []
+        return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
+
+    def read_json(self, artifact: str) -> Any:
+        with tempfile.TemporaryDirectory() as scratch:
+            return json.loads(Path(client().download_artifacts(self.id, artifact, scratch)).read_bytes())
 
     def log_folder(self, folder: Path) -> None:
         client().log_artifacts(self.id, str(folder))

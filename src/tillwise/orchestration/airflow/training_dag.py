@@ -156,7 +156,7 @@ class Approval(ApprovalOperator):
         if not registered["awaits_approval"]:
             raise AirflowSkipException("There is nothing to approve; the log of register says why.")
         from tillwise.pipeline.promotion.register import judged_record
-        from tillwise.pipeline.training.report import alerts, comparisons, standings
+        from tillwise.pipeline.training.report import alerts, standings
 
         job = job_of(context)
         record = judged_record(job, registered["version"])
@@ -164,11 +164,14 @@ class Approval(ApprovalOperator):
         self.subject = (
             f"Replace version {record.verdict.champion} of {job.model} with {registered['version']}?"
         )
+        verdict, warnings = record.verdict, map(markdown.literal, alerts(record))
         self.body = "\n\n".join(
             [
-                *map(markdown.literal, [*alerts(record), record.headline, *standings(record)]),
-                *map(markdown.table, comparisons(record, most_metrics=4)),
-                "\n".join(f"- {markdown.literal(reason)}" for reason in record.verdict.reasons),
+                markdown.literal(verdict.advice),
+                *map(markdown.table, verdict.beside_champion),
+                *(f"**{warning}**" for warning in warnings),
+                *map(markdown.literal, [record.headline, *standings(record)]),
+                "\n".join(f"- {markdown.literal(reason)}" for reason in verdict.reasons),
                 f"[Report]({job.run.report_url}) · [MLflow run]({job.run.url})",
             ]
         )

@@ -14,7 +14,7 @@ class RunOptions(Options):
         "approve", "How a version that passes the gate replaces the champion."
     )
     gate_tolerance: float = setting(
-        0.02, "The share by which a version may trail the champion's settings on the same split.", ge=0
+        0.02, "The share by which a version may trail a simple baseline, or the champion's settings.", ge=0
     )
     gate_max_drop: float = setting(
         0.3, "The share by which a test score may be worse than the champion's recorded one.", ge=0

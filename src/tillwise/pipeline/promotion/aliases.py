@@ -19,6 +19,11 @@ def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
             return f"Version {number} is the champion.", False
         if not version.passed:
             return f"Version {number} failed the gate, and has no alias.", False
+        if decided := [e for e in registry.events() if e.version == number]:  # and the step is being repeated
+            return (
+                f"Version {number} stays as it is, after the {decided[-1].action} of {decided[-1].when}.",
+                False,
+            )
         challenger = registry.aliased(CHALLENGER)
         if version.synthetic and any(other and not other.synthetic for other in (champion, challenger)):
             return (
@@ -29,13 +34,13 @@ def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
             why = f"the first {'real ' if champion else ''}version to pass the gate"
             _crown(registry, version, "promote", AUTOMATIC, why)
             return f"Version {number} is the champion.", False
-        if promotion == "auto" and champion.number == version.judged_against:
+        if promotion == "auto" and not version.held and champion.number == version.judged_against:
             _crown(registry, version, "promote", AUTOMATIC, "passed the gate with promotion=auto")
             return f"Version {number} is the champion, in place of version {champion.number}.", False
         if challenger is None or challenger.number < number or challenger.synthetic != version.synthetic:
             registry.set_alias(CHALLENGER, number)
         standing = f"Version {number} passed the gate and is the challenger to version {champion.number}."
-        return standing, promotion == "approve"
+        return standing, promotion == "approve" or (promotion == "auto" and bool(version.held))
 
 
 def decide(model: str, number: int, approved: bool, who: str) -> tuple[str, bool]:
@@ -82,12 +87,15 @@ def rollback(model: str, why: str = "") -> str:
         champion, versions = registry.champion(), {version.number: version for version in registry.versions()}
         for number in reversed(succession(history(registry))):
             earlier = versions.get(number)
-            if earlier and not (
-                champion and (earlier == champion or _would_displace_real(earlier, champion))
-            ):
+            if earlier is None or earlier == champion or not earlier.passed:
+                continue
+            if not (champion and _would_displace_real(earlier, champion)):
                 _crown(registry, earlier, "rollback", getpass.getuser(), why or "rolled back by hand")
                 return f"Version {number} is the champion of {model} again."
-    raise InputError(f"{model} has no earlier champion to go back to. `tillwise status` lists its versions.")
+    raise InputError(
+        f"{model} has no earlier champion that passed the gate to go back to. "
+        "`tillwise status` lists its versions, and `tillwise promote` can choose any."
+    )
 
 
 def note_moves(registry: Registry) -> None:

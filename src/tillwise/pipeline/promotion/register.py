@@ -41,7 +41,11 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
         record = Record.load(judged)
         if out:
             copy_results(judged, out)
-    standing, awaits = aliases.admit(job.model, version.number, job.options.promotion)
+    # A step that is cleared long after it finished must not overrule what people have done since.
+    repeated = "version" in job.run.tags and job.options.promotion == "auto"
+    standing, awaits = aliases.admit(
+        job.model, version.number, "approve" if repeated else job.options.promotion
+    )
     job.run.tag({"version": version.number, "gate": "passed" if version.passed else "failed"})
     job.run.close("FINISHED")
     return Registered(record, job.run, version, standing, awaits)
@@ -116,4 +120,6 @@ def _create_version(registry: Registry, job: Job, record: Record) -> Version:
         metrics={
             o.metric: record.metrics[o.metric] for o in job.spec.objectives if o.metric in record.metrics
         },
+        held=" ".join(record.verdict.holds),
+        failed_tasks=record.verdict.failed_tasks,
     )

@@ -1,19 +1,16 @@
-"""Profiles the training tables, and compares scoring inputs with that profile."""
+"""Compares scoring inputs with the profile of the training tables."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tillwise.data.schema import Kind
 from tillwise.data.state import State
 from tillwise.models.contract import Tables
 from tillwise.pipeline.config.options import MonitorOptions
+from tillwise.pipeline.training.profile import shares
 
-BINS = 10
-# Chance alone gives a stability index of about BINS / rows, so fewer rows raise no alarm.
+# Chance alone gives a stability index of about 10 / rows, so fewer rows raise no alarm.
 LEAST_ROWS = 200
 
 
@@ -32,54 +29,6 @@ class Drift:
             return f"{place} is distributed unlike the training data (stability index {self.value:.2f})."
         what = "ids that training never saw" if self.measure == "unknown" else "blanks"
         return f"{place} has {self.value:.0%} {what}, where about {self.usual:.0%} is usual."
-
-
-def profile(tables: Tables, kinds: Mapping[str, Mapping[str, Kind]]) -> State:
-    columns: dict[str, dict[str, Any]] = {}
-    known: dict[str, list[pd.Series]] = {}
-    novelty: dict[str, float] = {}
-    for name, frame in tables.items():
-        columns[name] = {column: _summary(frame[column], kind) for column, kind in kinds[name].items()}
-        dates = [column for column, kind in kinds[name].items() if kind == "date"]
-        order = np.argsort(frame[dates[0]].to_numpy(), kind="stable") if dates else np.arange(len(frame))
-        for column in [column for column, kind in kinds[name].items() if kind == "id"]:
-            codes, ids = pd.factorize(frame[column])
-            known.setdefault(column, []).append(pd.Series(ids, dtype="str"))
-            novelty[column] = min(novelty.get(column, 1.0), _novelty(codes[order]))
-    frames = {f"ids_{c}": pd.concat(ids).drop_duplicates().to_frame("id") for c, ids in known.items()}
-    return State(frames=frames, facts={"columns": columns, "novelty": novelty})
-
-
-def _novelty(codes: np.ndarray) -> float:
-    """Return the share of the last tenth of rows with an id not seen before: near 1 for order numbers."""
-    earlier, latest = np.split(codes[codes >= 0], [int(0.9 * np.sum(codes >= 0))])
-    return float(np.mean(~np.isin(latest, earlier))) if len(latest) else 1.0
-
-
-def _summary(values: pd.Series, kind: Kind) -> dict[str, Any]:
-    summary: dict[str, Any] = {"kind": kind, "missing": float(values.isna().mean())}
-    filled = values.dropna()
-    if kind in ("id", "date") or filled.empty:
-        return summary
-    if kind == "text":
-        summary["levels"] = filled.value_counts().head(BINS).index.tolist()
-    else:
-        edges = np.quantile(filled, np.arange(1, BINS) / BINS, method="lower")
-        # The point below the lowest edge separates 0 from 1 in a flag that is nearly always 1.
-        below = filled[filled < edges[0]]
-        summary["edges"] = np.unique(
-            [*edges, *below.nlargest(1)] if edges[0] == edges[-1] else edges
-        ).tolist()
-    return summary | {"shares": _shares(filled, summary).tolist()}
-
-
-def _shares(filled: pd.Series, summary: Mapping[str, Any]) -> np.ndarray:
-    if "levels" in summary:
-        bins, cuts = pd.Index(summary["levels"], dtype="str").get_indexer(filled) + 1, summary["levels"]
-    else:
-        bins, cuts = np.searchsorted(summary["edges"], filled), summary["edges"]
-    counts = np.bincount(bins, minlength=len(cuts) + 1) + 0.5  # so that an empty bin has a logarithm
-    return counts / counts.sum()
 
 
 def compare(trained: State, tables: Tables, options: MonitorOptions, outcome: str | None) -> list[Drift]:
@@ -109,6 +58,6 @@ def _measures(trained: State, table: str, values: pd.Series) -> dict[str, tuple[
         unknown = pd.Index(ids["id"]).get_indexer(filled) < 0
         measures["unknown"] = (float(unknown.mean()), trained.facts["novelty"][values.name])
     elif summary and "shares" in summary and ("levels" in summary) == (values.dtype.kind != "f"):
-        now, then = _shares(filled, summary), np.array(summary["shares"])
+        now, then = shares(filled, summary), np.array(summary["shares"])
         measures["shift"] = (float(np.sum((now - then) * np.log(now / then))), 0.0)
     return measures

@@ -94,6 +94,7 @@ class Scoring:
 
     def open_run(self, task: Task, owner: str, **params: str) -> Run:
         tags = {"role": "scoring", "owner": owner, "task": task.name, "synthetic": self.version.synthetic}
+        tags["gate"] = "failed" if self.version.caveats(task.name) else "passed"
         run = Run.create(f"{self.request.model}_score", tags)
         params |= {f"input.{name}": redact(each) for name, each in self.request.overrides.addresses.items()}
         run.log({"version": self.version.number, "task": task.name, **params}, {})
@@ -107,7 +108,8 @@ class Scoring:
     def close_run(self, run: Run, rows: int, out: str, notes: list[str], findings: Findings) -> Scored:
         run.log({"out": redact(out)}, {"rows_scored": rows})
         run.close("FINISHED")
-        return Scored(run, self.version.number, rows, redact(out), notes, findings)
+        caveats = self.version.caveats(run.tags["task"])
+        return Scored(run, self.version.number, rows, redact(out), [*caveats, *notes], findings)
 
 
 def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Scored:
@@ -123,7 +125,9 @@ def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Score
             tables, notes = frames_of(example), ["Scored rows of the sample shop."]
         else:
             tables, notes = scoring.read(choose_task(request.spec, sources), sources)
-        answer = stamp(Scorer(scoring.model.model, task).score(tables, progress), scoring.version.number)
+        answer = stamp(
+            Scorer(scoring.model.model, task).score(tables, progress, notes), scoring.version.number
+        )
         run = scoring.open_run(task, owner)
         out = request.out or f"{ArtifactStore().uri}/outputs/{request.model}-{run.id}.parquet"
         progress("Writing", 0, 1)

@@ -19,11 +19,12 @@ from pydantic import BaseModel
 from tillwise.data.state import State
 from tillwise.errors import InputError, refuse_newer
 from tillwise.files import DRAFT_PREFIX, Files, drafting, publish, read_files, replacing
-from tillwise.models.contract import Metrics
+from tillwise.models.contract import Check, Metrics
+from tillwise.models.noise import Replicates, paired_margin
 from tillwise.models.stored import MANIFEST, StoredModel, load_dataset, load_example
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.training.trials import Curve, Trial
-from tillwise.report.blocks import Section
+from tillwise.report.blocks import Grid, Section
 
 FORMAT_VERSION = 1
 RECORD, JOB = "run.json", "job.json"
@@ -31,24 +32,28 @@ RESULTS = ("report.html", "metrics.json", "predictions.parquet")
 _CONTENTS = (RECORD, JOB, "model", "features", *RESULTS)  # first the two that mark a bundle as whole
 
 
-class Check(BaseModel):
-    name: str
-    passed: bool
-    reason: str
-
-
 class Verdict(BaseModel):
     checks: list[Check]
     champion: int | None  # the champion when the gate ran
+    holds: list[str] = []  # why a person must look before it replaces the champion
+    advice: str = ""  # one sentence: how it compares with the champion, and what to do
+    beside_champion: list[Grid] = []  # the two versions' data, and their scores
 
     @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return not any(check.passed is False and not check.only_for for check in self.checks)
+
+    @property
+    def failed_tasks(self) -> dict[str, str]:
+        """The tasks that failed checks of their own, each with its reasons."""
+        failed = [check for check in self.checks if check.passed is False]
+        tasks = dict.fromkeys(task for check in failed for task in check.only_for)
+        return {task: " ".join(check.reason for check in failed if task in check.only_for) for task in tasks}
 
     @property
     def reasons(self) -> list[str]:
-        """Why it failed, or else why it passed."""
-        return [check.reason for check in self.checks if check.passed == self.passed]
+        """Why it failed, or else all that the gate found."""
+        return [check.reason for check in self.checks if self.passed or check.passed is False]
 
 
 class Training(BaseModel):
@@ -68,6 +73,8 @@ class Record(BaseModel):
     left_out: dict[str, dict[str, int]]
     metrics: Metrics
     baselines: dict[str, Metrics]
+    replicates: dict[str, Replicates] = {}
+    checks: list[Check] = []  # the model's own
     headline: str
     sections: list[Section]
     sweep: Section | None
@@ -76,6 +83,10 @@ class Record(BaseModel):
     @property
     def scores(self) -> dict[str, Metrics]:
         return {"model": self.metrics, **self.baselines}
+
+    def noise(self, baseline: str, metric: str) -> float:
+        """Give the gap to a baseline that chance could open."""
+        return paired_margin(self.replicates.get("model", {}), self.replicates.get(baseline, {}), metric)
 
     def save(self, folder: Path) -> None:
         (folder / RECORD).write_text(self.model_dump_json(), encoding="utf-8")

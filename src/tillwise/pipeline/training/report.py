@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
 
 from tillwise.data.frames import Remarks
+from tillwise.models.noise import Standing, standing
+from tillwise.models.spec import Objective
 from tillwise.pipeline.training.bundle import Record, Verdict
 from tillwise.pipeline.training.extract import Extracted
 from tillwise.pipeline.training.trials import best_settings
@@ -15,6 +18,12 @@ from tillwise.report.page import render
 
 CHAMPION_SETTINGS = "champion_settings"  # the baseline that the gate adds
 SYNTHETIC = "Synthetic data: this run used the made-up sample shop, and says nothing about your own."
+HELD = "A person must look before this version replaces the champion."
+_WORDS: dict[Standing, str] = {  # the worst standing is the one to tell
+    "worse": "The baseline {} beats the model",
+    "level": "The model is level with the baseline {}",
+    "better": "The model beats every baseline",
+}
 
 
 def write_report(record: Record, folder: Path) -> None:
@@ -36,35 +45,40 @@ def write_report(record: Record, folder: Path) -> None:
 
 
 def alerts(record: Record) -> list[str]:
-    found = [SYNTHETIC] * record.job.synthetic + record.job.alerts
-    if record.verdict and not record.verdict.passed:
-        found.append(" ".join(["This version failed the gate.", *record.verdict.reasons]))
-    return found
+    found, verdict = [SYNTHETIC] * record.job.synthetic + record.job.alerts, record.verdict
+    if verdict is None:
+        return found
+    if not verdict.passed:
+        return [*found, " ".join(["This version failed the gate.", *verdict.reasons])]
+    for reasons, tasks in groupby(verdict.failed_tasks, verdict.failed_tasks.get):
+        found.append(f"It failed the gate for {' and '.join(tasks)}, and passed for the rest. {reasons}")
+    return found + [" ".join([HELD, *verdict.holds])] * bool(verdict.holds)
 
 
 def standings(record: Record) -> list[str]:
-    """Write a sentence for each objective, which says plainly when a baseline wins."""
-    sentences = []
-    for objective in record.job.spec.objectives:
-        metric = objective.metric
-        rivals = {n: m[metric] for n, m in record.baselines.items() if metric in m and n != CHAMPION_SETTINGS}
-        if metric not in record.metrics or not rivals:
-            sentences.append(f"{metric} could not be measured on the test rows.")
-            continue
-        ours = record.metrics[metric]
-        best = min(rivals, key=lambda name: objective.lead(ours, rivals[name]))
-        margin = record.metrics.get(f"{metric}_margin", 0)
-        if show(ours) == show(rivals[best]) or abs(ours - rivals[best]) < margin:
-            standing = f"The model is level with the baseline {best}"
-        elif objective.lead(ours, rivals[best]) > 0:
-            standing = "The model beats every baseline"
-        else:
-            standing = f"The baseline {best} beats the model"
-        sentences.append(
-            f"{standing} on {metric} ({objective.better} is better): "
-            f"{show(ours)} for the model, {show(rivals[best])} for {best}."
-        )
-    return sentences
+    """Write a sentence for each objective, which claims no lead that is within the noise."""
+    return [_standing(record, objective) for objective in record.job.spec.objectives]
+
+
+def _standing(record: Record, objective: Objective) -> str:
+    metric = objective.metric
+    rivals = {n: m[metric] for n, m in record.baselines.items() if metric in m and n != CHAMPION_SETTINGS}
+    if metric not in record.metrics or not rivals:
+        return f"{metric} could not be measured on the test rows."
+    ours = record.metrics[metric]
+
+    def against(name: str) -> Standing:
+        if show(ours) == show(rivals[name]):
+            return "level"
+        return standing(objective.lead(ours, rivals[name]), record.noise(name, metric))
+
+    best = min(
+        rivals, key=lambda name: (list(_WORDS).index(against(name)), objective.lead(ours, rivals[name]))
+    )
+    return (
+        f"{_WORDS[against(best)].format(best)} on {metric} ({objective.better} is better): "
+        f"{show(ours)} for the model, {show(rivals[best])} for {best}."
+    )
 
 
 def comparisons(record: Record, most_metrics: int | None = None) -> list[Grid]:
@@ -96,11 +110,13 @@ def data_section(tables: Mapping[str, Extracted], remarks: Remarks) -> Section:
 
 
 def _gate(verdict: Verdict) -> Section:
+    results = {True: "passed", False: "FAILED", None: "not run"}
     checks = pd.DataFrame(
-        [(check.name, "passed" if check.passed else "FAILED", check.reason) for check in verdict.checks],
+        [(check.name, results[check.passed], check.reason) for check in verdict.checks],
         columns=["check", "result", "reason"],
     )
-    return Section("The gate", [Grid.of(f"This version {'passed' if verdict.passed else 'failed'}", checks)])
+    grid = Grid.of(f"This version {'passed' if verdict.passed else 'failed'}", checks)
+    return Section("The gate", [*filter(None, [verdict.advice]), *verdict.beside_champion, grid])
 
 
 def _settings(record: Record) -> Section:

@@ -19,9 +19,9 @@ from tillwise.models.stored import (
     save_model,
 )
 from tillwise.pipeline.job import Job
-from tillwise.pipeline.scoring.drift import profile
 from tillwise.pipeline.training.bundle import Record, Training
 from tillwise.pipeline.training.extract import load_tables
+from tillwise.pipeline.training.profile import profile
 from tillwise.pipeline.training.report import write_report
 from tillwise.pipeline.training.trials import Curve, Trial, best_settings, finite
 from tillwise.progress import Progress
@@ -35,7 +35,8 @@ def build_features(job: Job, progress: Progress) -> None:
         progress("Building features", 0, 1)
         tables = load_tables(job.tables, job.store)
         save_dataset(job.kind, dataset_class(job.kind).from_tables(tables, job.data_settings), folder)
-        profile(tables, {name: table.kinds for name, table in job.tables.items()}).save(folder / "profile")
+        kinds = {name: table.kinds for name, table in job.tables.items()}
+        profile(tables, kinds, job.spec).save(folder / "profile")
 
     if not job.store.make(job.features_entry, write):
         progress("Reusing the features of an earlier run", 0, 1)
@@ -111,6 +112,8 @@ def evaluate(job: Job, progress: Progress) -> None:
             left_out=job.dataset.remarks.left_out,
             metrics=finite(evaluation.metrics),
             baselines={name: finite(metrics) for name, metrics in evaluation.baselines.items()},
+            replicates=evaluation.replicates,
+            checks=evaluation.checks,
             headline=evaluation.headline,
             sections=evaluation.sections,
             sweep=sweep_section(job, training.trials),

@@ -17,11 +17,13 @@ from tillwise import workspace
 from tillwise.errors import InputError, NonFiniteError
 from tillwise.models.contract import Callbacks, Metrics
 from tillwise.models.spec import Objective
+from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive
 from tillwise.pipeline.training.trials import Trial, best_settings, finite, search_space, trial_budget
 from tillwise.progress import Progress
 from tillwise.settings import Search
+from tillwise.tracking.registry import Registry
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 Space = dict[str, BaseDistribution]
@@ -34,7 +36,7 @@ def sweep(job: Job, objective: Objective, progress: Progress, share: int = 0, sh
     space = {
         name: _distribution(search, start[name]) for name, search in search_space(job, objective).items()
     }
-    plan = _plan(space, start, trial_budget(job, objective))[share::shares]
+    plan = _plan(space, start, _champions(job, objective), trial_budget(job, objective))[share::shares]
     if not plan:
         return
     study = _study(job, objective)
@@ -99,20 +101,33 @@ def _try(
     return result
 
 
-def _plan(space: Space, start: dict[str, Any], budget: int) -> list[dict[str, Any]]:
+def _plan(
+    space: Space, start: dict[str, Any], champions: dict[str, Any], budget: int
+) -> list[dict[str, Any]]:
     """Return what each trial has fixed in advance.
 
-    The defaults come first, and a small grid is never repeated.
+    The defaults come first, and then the champion's settings, so that an unlucky sweep does not lose what an
+    earlier one found. A small grid is never repeated.
     """
     if not budget:
         return []
     defaults = {name: start[name] for name in space}
+    first = [defaults] + [defaults | champions] * (defaults | champions != defaults)
     levels = [_levels(distribution) for distribution in space.values()]
     if not all(levels) or math.prod(map(len, levels)) > 4 * budget:
-        return [defaults, *[{}] * (budget - 1)]
+        return [*first, *[{}] * budget][:budget]
     grid = [dict(zip(space, point, strict=True)) for point in itertools.product(*levels)]
     others = [grid[i] for i in np.random.default_rng(start["seed"]).permutation(len(grid))]
-    return [defaults, *(point for point in others if point != defaults)][:budget]
+    return [*first, *(point for point in others if point not in first)][:budget]
+
+
+def _champions(job: Job, objective: Objective) -> dict[str, Any]:
+    """Give those of the champion's settings that this sweep could choose."""
+    if job.champion is None:
+        return {}
+    with Registry(job.model).files(job.champion) as folder:
+        theirs = read_manifest(folder).settings
+    return {n: theirs[n] for n, search in search_space(job, objective).items() if search.holds(theirs.get(n))}
 
 
 def _levels(distribution: BaseDistribution) -> Any:

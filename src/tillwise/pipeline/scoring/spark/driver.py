@@ -76,7 +76,9 @@ def score_on_spark(
                 model = spark.broadcast(_Shipped(read_files(scoring.folder), task))
                 aggregates, sample = _first_pass(chunks, model, large)
                 progress("Scoring", 0, 1)
-                answers = _score(chunks, task, model, spark.broadcast(with_aggregates(others, aggregates)))
+                shared = with_aggregates(others, aggregates)
+                notes += scoring.model.model.notes(task.name, shared)
+                answers = _score(chunks, task, model, spark.broadcast(shared))
                 parts = _write(spark, answers, scoring.version.number, draft)
             whole = chunks.layout.rows <= MONITORED_ROWS
             answer = _collect(parts) if whole and request.spec.outcome else None
