@@ -7,6 +7,7 @@ A field's type says where it goes:
 | `DataFrame` | `NAME.parquet`, without its index |
 | `ndarray` | `NAME` in `arrays.npz` |
 | `dict[str, ndarray]` | `NAME.KEY` in `arrays.npz` |
+| `dict[str, State]` | the frames and arrays of each as `NAME.KEY.ITS_NAME`, and its facts beneath `NAME` |
 | a dataclass | its own fields, with their facts beneath `NAME` |
 | any other | `NAME` in `facts.json`, checked by pydantic as it loads |
 
@@ -88,6 +89,11 @@ class State:
             elif hint == Arrays:
                 for key, array in value.items():
                     _add(self.arrays, f"{prefix}{name}.{key}", array)
+            elif hint == dict[str, State]:
+                _add(facts, name, {key: inner.facts for key, inner in value.items()})
+                for key, inner in value.items():
+                    self.frames |= {f"{prefix}{name}.{key}.{k}": v for k, v in inner.frames.items()}
+                    self.arrays |= {f"{prefix}{name}.{key}.{k}": v for k, v in inner.arrays.items()}
             elif stored.as_frame:
                 columns = {column: getattr(value, inner.name) for inner, _, column, _ in _fields(hint)}
                 _add(self.frames, prefix + name, pd.DataFrame(columns))
@@ -106,9 +112,12 @@ class State:
             elif hint is np.ndarray:
                 values[each.name] = self.arrays[prefix + name]
             elif hint == Arrays:
-                start = f"{prefix}{name}."
+                values[each.name] = _under(f"{prefix}{name}.", self.arrays)
+            elif hint == dict[str, State]:
+                starts = {key: f"{prefix}{name}.{key}." for key in facts[name]}
                 values[each.name] = {
-                    k[len(start) :]: v for k, v in self.arrays.items() if k.startswith(start)
+                    key: State(_under(start, self.frames), _under(start, self.arrays), facts[name][key])
+                    for key, start in starts.items()
                 }
             elif stored.as_frame:
                 values[each.name] = _from_frame(hint, self.frames[prefix + name])
@@ -129,6 +138,10 @@ def _fields(kind: Any) -> Iterator[tuple[Field[Any], Any, str, Stored]]:
         hint, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         stored = next((mark for mark in marks if isinstance(mark, Stored)), Stored())
         yield each, hint, stored.name or each.name, stored
+
+
+def _under(start: str, shelf: dict[str, T]) -> dict[str, T]:
+    return {name.removeprefix(start): value for name, value in shelf.items() if name.startswith(start)}
 
 
 def _add(shelf: dict[str, Any], name: str, value: Any) -> None:

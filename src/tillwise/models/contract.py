@@ -156,6 +156,9 @@ class Evaluation:
     # Of "model" and each baseline; see `noise`. Without them, any gap counts as real.
     replicates: dict[str, Replicates] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)  # the model's own additions to the gate
+    ablations: list[str] = field(
+        default_factory=list
+    )  # the baselines that are parts of the model, not rivals
 
 
 class Trainer(ABC, Generic[D, S, M]):

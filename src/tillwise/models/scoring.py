@@ -55,9 +55,10 @@ class Scorer:
 
     def cut(self, rows: pd.DataFrame) -> list[pd.DataFrame]:
         """Cut chunks of about `chunk_rows`, in which rows that share a key stay together and in order."""
-        if len(rows) <= self.chunk_rows:
+        columns = [name for name in self.task.key if name in rows]
+        if len(rows) <= self.chunk_rows or (self.task.key and not columns):
             return [rows]
-        if columns := [name for name in self.task.key if name in rows]:
+        if columns:
             group = rows.groupby(columns, sort=False, dropna=False).ngroup().to_numpy()
         else:
             group = np.arange(len(rows))

@@ -36,7 +36,7 @@ class Task:
     name: str
     tables: tuple[Table, ...]
     outputs: tuple[Column, ...]
-    # Rows that agree on these columns stay in one chunk. Columns that the input lacks are skipped.
+    # Rows that agree on these columns stay in one chunk. All rows agree on one that the input lacks.
     key: tuple[str, ...] = ()
     # The answer is the input's rows, in order, with `outputs` added. Otherwise it is `outputs` alone.
     row_for_row: bool = False

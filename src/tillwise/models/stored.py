@@ -56,6 +56,12 @@ class StoredModel:
     def spec(self) -> Spec:
         return spec_of(self.manifest.kind)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that it was trained with. One added since has the value that its migration gave it."""
+        held = getattr(self.model, "settings", None)
+        return (held.model_dump(mode="json") if isinstance(held, BaseModel) else {}) | self.manifest.settings
+
     @classmethod
     def from_files(cls, files: Files, within: str = ".") -> Self:
         with tempfile.TemporaryDirectory() as folder:

@@ -78,7 +78,8 @@ def _parse_measure(cells: Cells, text: Cells, style: Style) -> tuple[Kind, Parse
         return "number", parsed
     spellings = text.filter(readable).unique()
     same_width = len(pc.utf8_length(spellings).unique()) == 1 and matches(spellings, r"\d{4,}").all()
-    if same_width or readable.sum() < _MOSTLY * (readable.sum() + strays.rows.sum()):
+    zero_for_none = not parsed.values[readable].any()  # as in the holiday codes 0, a, b and c
+    if same_width or zero_for_none or readable.sum() < _MOSTLY * (readable.sum() + strays.rows.sum()):
         codes = parse_text(cells, may_be_blank=True)  # such as 22423 and 85123A
         if readable.any():
             example = text[int(strays.rows.argmax())].as_py()[:40]

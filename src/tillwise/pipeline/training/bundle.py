@@ -75,6 +75,7 @@ class Record(BaseModel):
     baselines: dict[str, Metrics]
     replicates: dict[str, Replicates] = {}
     checks: list[Check] = []  # the model's own
+    ablations: list[str] = []
     headline: str
     sections: list[Section]
     sweep: Section | None

@@ -62,7 +62,8 @@ def standings(record: Record) -> list[str]:
 
 def _standing(record: Record, objective: Objective) -> str:
     metric = objective.metric
-    rivals = {n: m[metric] for n, m in record.baselines.items() if metric in m and n != CHAMPION_SETTINGS}
+    own = (CHAMPION_SETTINGS, *record.ablations)
+    rivals = {name: m[metric] for name, m in record.baselines.items() if metric in m and name not in own}
     if metric not in record.metrics or not rivals:
         return f"{metric} could not be measured on the test rows."
     ours = record.metrics[metric]

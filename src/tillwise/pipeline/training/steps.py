@@ -114,6 +114,7 @@ def evaluate(job: Job, progress: Progress) -> None:
             baselines={name: finite(metrics) for name, metrics in evaluation.baselines.items()},
             replicates=evaluation.replicates,
             checks=evaluation.checks,
+            ablations=evaluation.ablations,
             headline=evaluation.headline,
             sections=evaluation.sections,
             sweep=sweep_section(job, training.trials),

@@ -107,7 +107,9 @@ def _read(spark: "SparkContext", scoring: Scoring, task: Task, source: str, chun
     if key := [name for name in task.key if name in present] or unique:
         buckets = math.ceil(layout.rows / layout.piece_rows)
         frames = _regroup(frames, partial(by_key, key=key, buckets=buckets), buckets)
-    return _Chunks(frames, layout, bool(key), unique, reading.remarks)
+    elif task.key:
+        frames = _regroup(frames, lambda rows: [(0, rows)], 1)
+    return _Chunks(frames, layout, bool(key or task.key), unique, reading.remarks)
 
 
 def _regroup(frames: "RDD[pd.DataFrame]", split: Callable[..., Any], buckets: int) -> "RDD[pd.DataFrame]":
