@@ -38,7 +38,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[dev,spark,tagger]'
+	$(INSTALL) --editable '.[dev,pretrained,spark,tagger]'
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/installed
 

@@ -16,9 +16,10 @@ COPY . .
 RUN uv build --wheel --out-dir /wheel
 
 FROM $PYTHON
-# curl is for the health checks, and PostgreSQL's client, which must be as new as the server, for backups.
+# curl is for the health checks, libgomp for LightGBM, and PostgreSQL's client, which must be as new as the
+# server, for backups.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends curl postgresql-client-17 \
+    && apt-get install --yes --no-install-recommends curl libgomp1 postgresql-client-17 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 tillwise
 COPY --from=build /opt/tillwise /opt/tillwise

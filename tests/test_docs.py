@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tillwise
 from tests.support import cli, status
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -105,3 +106,22 @@ def test_a_broken_plugin_takes_no_other_dag_away(plugin, tmp_path):
     }
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert "half installed" in printed and "return_risk_score" in printed
+
+
+def test_a_forecaster_of_ones_own_is_blended_stored_and_scored(tmp_path, monkeypatch):
+    blocks = dict(code_blocks("../models/store_forecast/method.md"))
+    (tmp_path / "recent_mean.py").write_text(blocks["python"])
+    (info := tmp_path / "recent_mean-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: recent-mean\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        blocks["toml"].replace("project.entry-points.", "").replace('"', "")
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    sales = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=60), "units": np.arange(60.0)})
+    tillwise.StoreForecast(method="recent_mean").fit(sales=sales).save(tmp_path / "alone")
+    assert tillwise.load(tmp_path / "alone").predict(sales=sales[-3:])["forecast"].tolist() == [55.5] * 4
+    assert (
+        "recent_mean"
+        in tillwise.StoreForecast(members=["seasonal", "recent_mean"]).evaluate(sales=sales).baselines
+    )

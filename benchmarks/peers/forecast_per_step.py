@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch_geometric.nn import GCNConv
 
-from tillwise.models.store_forecast.gcn_lstm import GcnLstm
+from tillwise.models.store_forecast.network.gcn_lstm import GcnLstm
 
 
 class PerStepGcnLstm(GcnLstm):

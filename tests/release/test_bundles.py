@@ -55,7 +55,8 @@ def test_a_kept_bundle_meets_a_champion_with_other_settings(archive, tmp_path, m
         json.loads(Path(name, "metrics.json").read_text())["model"] for name in ("bundle", "champion")
     )
     metrics = [objective.metric for objective in spec_of(kind).objectives]
-    tolerance = 0.05 if kind == "entity_tagger" else 1e-3  # its dataset holds another random encoder
+    # The tagger's dataset holds another random encoder, and the forecaster's at format 1 another split.
+    tolerance = 0.05 if kind in ("entity_tagger", "store_forecast") else 1e-3
     # Both are of the same sample shop, so the stored dataset must teach what a new one does.
     assert [refitted.data.metrics[name] for name in metrics] == pytest.approx(
         [champion[name] for name in metrics], rel=tolerance

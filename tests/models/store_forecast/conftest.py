@@ -16,9 +16,3 @@ def trained(shop):
 @pytest.fixture(scope="session")
 def model(trained):
     return trained[1]
-
-
-@pytest.fixture(scope="session")
-def windows(trained):
-    trainer, model = trained
-    return trainer.windows(model.settings)

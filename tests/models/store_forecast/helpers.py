@@ -67,6 +67,11 @@ def fit(tables, **settings):
     return trainer, trainer.fit(ForecastSettings(**settings), Callbacks())
 
 
+def at_column(trainer, model, origin):
+    """The test's mean forecasts from one origin, in the order that scoring gives them."""
+    return model.forecast(trainer.dataset.panel, trainer.dataset.encoding, origin).columns["forecast"].ravel()
+
+
 def evaluate(trainer, model):
     return trainer.evaluate(Trained(model.settings, model, model), Callbacks())
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.models.store_forecast.helpers import evaluate, fit, shop_tables, small_tables, weeks
+from tillwise.models.store_forecast.blend import Blend
 from tillwise.models.store_forecast.checks import Comparison, block_sums, rmse_replicates
 from tillwise.models.store_forecast.spec import SIMPLE_BASELINES
-from tillwise.models.store_forecast.trainer import ForecastTrainer
 
 
 def outcomes(rng, mean, periods=26, horizon=4):
@@ -63,14 +63,10 @@ def test_bias_is_bounded_beyond_what_surprised_every_baseline(ours, theirs, pass
 
 
 def test_a_forecaster_that_is_a_quarter_low_fails(trained):
-    class Low(ForecastTrainer):
-        def backtest(self, *arguments):
-            forecasts = super().backtest(*arguments)
-            return replace(forecasts, mean=0.75 * forecasts.mean)
-
     trainer, model = trained
-    low = evaluate(Low(trainer.dataset), model)
-    assert verdicts(low.checks)["bias"] is False
+    weights = {name: 0.75 * weight for name, weight in model.ensemble.blend.weights.items()}
+    low = replace(model, ensemble=replace(model.ensemble, blend=Blend(weights)))
+    assert verdicts(evaluate(trainer, low).checks)["bias"] is False
 
 
 def test_shuffled_sales_claim_nothing_and_fail():
@@ -83,7 +79,6 @@ def test_shuffled_sales_claim_nothing_and_fail():
     assert verdicts(evaluation.checks)["tells series apart"] is False
 
 
-def test_a_few_series_may_sell_alike_and_then_get_their_running_mean():
+def test_a_few_series_may_sell_alike():
     trainer, model = fit(small_tables(weeks(80)), epochs=2)
     assert verdicts(evaluate(trainer, model).checks) == {"bias": True}
-    assert model.best_epoch == 0 and not model.weights["past_slopes"].any()

@@ -2,7 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.models.store_forecast.helpers import dataset_of, fit, forecast, small_tables, till_lines, weeks
+from tests.models.store_forecast.helpers import (
+    at_column,
+    dataset_of,
+    fit,
+    forecast,
+    small_tables,
+    till_lines,
+    weeks,
+)
 
 NAMED = ["Price", "Discount", "Ship Mode"]
 
@@ -82,7 +90,7 @@ def test_a_promotion_so_strong_that_it_always_sells_is_not_taken_for_a_placehold
 def test_scoring_sparse_rows_gives_the_backtest_forecasts_in_any_chunks():
     tables = promoted(16)
     (trainer, model), sales = fit(tables, epochs=1), tables["sales"]
-    backtest = trainer.backtest(model.settings, model.network, range(190, 191)).mean.ravel()
+    backtest = at_column(trainer, model, 189)
     known = sales.assign(units=sales["units"].mask(sales["date"] >= "2024-07-09"))
     scored = forecast(model, known, chunk_rows=1).sort_values(["product_id", "store_id", "date"])
     np.testing.assert_allclose(scored["forecast"], backtest, rtol=1e-4)

@@ -19,12 +19,15 @@ def test_days_are_summed_into_weeks_and_the_incomplete_one_is_reported():
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        (lambda rows: rows[rows["date"] < "2023-03-01"], {}, "covers 9 whole weeks"),
+        (lambda rows: rows[rows["date"] < "2023-02-15"], {}, "covers 7 whole weeks"),
         (lambda rows: rows[:1], {}, "covers 1 whole"),
         (lambda rows: rows.assign(units=0.0), {}, "no value above zero"),
         (lambda rows: rows.assign(store_id="0" + rows["store_id"]), {}, "Write them the same way"),
         (lambda rows: rows.assign(price=1.0), {"known_ahead": ["prise"]}, "Did you mean 'price'"),
         (lambda rows: rows, {"test_periods": 2}, "at least horizon"),
+        (lambda rows: rows, {"test_periods": 22}, "leaves too few"),
+        (lambda rows: rows.rename(columns={"store_id": "Shop No"}), {}, "sales.store_id=Shop No"),
+        (lambda rows: rows.rename(columns={"product_id": "Title"}), {}, "sales.product_id=Title"),
     ],
 )
 def test_bad_input_names_its_cause(change, settings, message):

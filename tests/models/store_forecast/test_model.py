@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.models.store_forecast.helpers import fit, forecast, small_tables, weeks
+from tests.models.store_forecast.helpers import at_column, fit, forecast, small_tables, weeks
 from tillwise.data.sample.shop import LAST_DAY
 from tillwise.data.sample.stores import PRICE_ELASTICITY, PROMOTION_LIFT
 from tillwise.errors import InputError
-from tillwise.models.store_forecast.model import allocate
 from tillwise.models.store_forecast.periods import Calendar
+from tillwise.models.store_forecast.supply import allocate
 
 WEEK = pd.Timedelta(weeks=1)
 
@@ -19,8 +19,7 @@ def as_of(sales, date):
 
 def test_scoring_gives_the_backtest_forecasts(trained, shop):
     trainer, model = trained
-    panel = trainer.dataset.panel
-    backtest = trainer.backtest(model.settings, model.network, range(panel.length - 6, panel.length - 5)).mean
+    backtest = at_column(trainer, model, trainer.dataset.panel.length - 7)
     scored = forecast(model, as_of(shop["sales"], LAST_DAY - 6 * WEEK))
     assert scored["date"].iloc[:4].tolist() == [LAST_DAY - ago * WEEK for ago in (5, 4, 3, 2)]
     np.testing.assert_allclose(scored["forecast"], backtest.ravel(), rtol=1e-4)
@@ -36,10 +35,11 @@ def test_changing_future_values_changes_no_forecast(shop):
     answers = []
     for rows in (sales, changed):
         trainer, model = fit(shop | {"sales": rows}, epochs=1)
-        forecasts = trainer.backtest(model.settings, model.network, trainer.dataset.split.tested)
-        answers.append(np.stack([forecasts.mean, *model.intervals.around(forecasts)]))
-    np.testing.assert_array_equal(answers[0][:, :, 0], answers[1][:, :, 0])
-    assert not np.allclose(answers[0][:, :, 1], answers[1][:, :, 1])
+        panel, encoding = trainer.dataset.panel, trainer.dataset.encoding
+        found = [model.forecast(panel, encoding, panel.length - ago).columns for ago in (27, 26)]
+        answers.append(np.array([list(columns.values()) for columns in found]))
+    np.testing.assert_array_equal(answers[0][0], answers[1][0])
+    assert not np.allclose(answers[0][1], answers[1][1])
 
 
 def test_chunks_agree_though_one_product_stopped_early(model, shop):
@@ -53,15 +53,6 @@ def test_chunks_agree_though_one_product_stopped_early(model, shop):
     )
     assert set(cut["date"]) == {LAST_DAY + ahead * WEEK for ahead in (1, 2, 3, 4)}
     pd.testing.assert_frame_equal(cut, whole, rtol=1e-4)
-
-
-def test_history_beyond_the_lookback_changes_nothing():
-    tables = small_tables(pd.date_range("2015-01-01", periods=90, freq="MS"), stores=10)
-    _, model = fit(tables, epochs=1)
-    sales = tables["sales"]
-    older = sales["date"] < sorted(set(sales["date"]))[-model.history_periods]
-    assert older.any()
-    pd.testing.assert_frame_equal(forecast(model, sales[~older]), forecast(model, sales))
 
 
 def test_the_planted_promotion_and_price_effects_are_recovered(model, shop):
@@ -88,20 +79,6 @@ def test_with_no_plan_the_usual_price_and_promotion_are_assumed(model, shop):
     shelf = sales.groupby("product_id")["price"].transform("max")
     regular = pd.concat([past, sales.assign(price=shelf, promotion=0).drop(past.index)])
     pd.testing.assert_frame_equal(forecast(model, past), forecast(model, regular), rtol=0.02)
-
-
-def test_a_short_history_or_one_with_blank_covariates_gives_a_like_total(model, shop):
-    past = shop["sales"].dropna(subset="units")
-    whole, short, bare = (
-        forecast(model, sales)["forecast"].sum()
-        for sales in (
-            past,
-            past[past["date"] > LAST_DAY - 8 * WEEK],
-            past.assign(price=np.nan, promotion=np.nan),
-        )
-    )
-    assert short == pytest.approx(whole, rel=0.1)
-    assert whole < bare < 1.25 * whole  # past promotions now pass for ordinary sales
 
 
 def test_closed_and_new_stores(model, shop):

@@ -16,7 +16,7 @@ def test_awkward_stores_work_and_are_counted():
     assert np.isfinite(evaluation.predictions[["forecast", "lower", "upper"]]).all(axis=None)
     assert {name: int(count) for name, count, _ in evaluation.sections[-1].blocks[-1].rows} == {
         "With sales": 7,
-        "New since training": 1,
+        "New in the test": 1,
         "Closed": 1,
         "With no neighbours": 2,
         "Without coordinates": 1,

@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 
 from tests.models.store_forecast.helpers import (
+    at_column,
     dataset_of,
     evaluate,
     fit,
     forecast,
     small_tables,
     till_lines,
+    typed,
     weeks,
 )
 
@@ -72,7 +74,7 @@ def test_the_backtest_is_what_scoring_gives_without_what_is_known_afterwards():
     (trainer, model), sales = fit(tables, epochs=2), tables["sales"]
     assert model.needed_columns("sales") == ["price"]
     assert model.learned_columns("sales") == ["price", "customers", "stockout", "revenue"]
-    backtest = trainer.backtest(model.settings, model.network, range(52, 53)).mean.ravel()
+    backtest = at_column(trainer, model, 51)
     known = sales.copy()
     known.loc[sales["date"] >= weeks(60)[52], ["units", "customers", "stockout", "revenue"]] = np.nan
     np.testing.assert_allclose(forecast(model, known)["forecast"], backtest, rtol=1e-5)
@@ -105,3 +107,10 @@ def test_an_opening_flag_keeps_its_zero():
     changes = dataset_of(tables).panel.changes[:, :120, 0]
     shut = sales.pivot(index=["product_id", "store_id"], columns="date", values="Open").to_numpy() == 0
     assert (changes[:, 40:] < 0).tolist() == shut[:, 40:].tolist()
+
+
+def test_holiday_codes_with_zero_for_none_are_labels():
+    sales = small_tables(weeks(60))["sales"]
+    codes = sales["date"].map(dict(zip(weeks(60)[5::10], "abcabc", strict=True))).fillna("0")
+    (holiday,) = dataset_of(typed({"sales": sales.assign(StateHoliday=codes)})).encoding.covariates.categories
+    assert holiday.levels == ["0", "a", "b", "c"]

@@ -8,18 +8,14 @@ import torch
 from tests.models.store_forecast.helpers import (
     evaluate,
     fit,
+    forecast,
     small_tables,
     typed,
     weeks,
 )
-from tillwise.errors import InputError, NonFiniteError
+from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks
-from tillwise.models.store_forecast.evaluation import (
-    actuals,
-    backtest_errors,
-    moving_average,
-)
-from tillwise.models.store_forecast.trainer import ForecastTrainer, train_network
+from tillwise.models.store_forecast.trainer import ForecastTrainer
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +24,11 @@ def evaluation(trained):
 
 
 def test_the_graph_finds_the_planted_spillover(evaluation):
-    assert evaluation.metrics["mae"] < 0.93 * evaluation.baselines["no_graph"]["mae"]
+    assert evaluation.baselines["gcn_lstm"]["mae"] < 0.93 * evaluation.baselines["no_graph"]["mae"]
     assert evaluation.baselines["shallow_network"]["mae"] < evaluation.baselines["last_value"]["mae"]
     assert evaluation.metrics["coverage"] == pytest.approx(0.8, abs=0.05)
     assert [check.passed for check in evaluation.checks] == [True, True]
-    assert "below that of the best simple forecast" in evaluation.headline
+    assert "below that of the closest simple forecast" in evaluation.headline
 
 
 def test_metrics_follow_from_the_predictions_and_those_from_the_input(evaluation, shop):
@@ -92,9 +88,10 @@ def test_the_test_metrics_are_those_evaluated_and_follow_from_the_predictions(tr
     assert metrics == pytest.approx(expected, rel=1e-5, abs=1e-7)
 
 
-def test_the_predictions_cover_the_test_periods_and_no_others(trained, evaluation, shop):
+def test_every_horizon_is_scored_on_the_same_periods(evaluation, shop):
     dates = sorted(set(shop["sales"].dropna(subset="units")["date"]))
-    assert sorted(set(evaluation.predictions["date"])) == dates[-len(trained[0].dataset.split.tested) :]
+    for _, rows in evaluation.predictions.groupby("horizon"):
+        assert sorted(set(rows["date"])) == dates[-26:]
 
 
 def test_refitting_leaves_the_held_out_model_as_it_is():
@@ -105,29 +102,38 @@ def test_refitting_leaves_the_held_out_model_as_it_is():
     assert trainer.test(model.settings, final, Callbacks()) != before
 
 
-def test_a_trainer_reads_the_window_of_each_trial():
-    trainer, model = fit(small_tables(weeks(40), stores=10), epochs=1)
-    shorter = model.settings.model_copy(update={"window": 4})
-    cached, fresh = (
-        t.validate(shorter, "rmse", Callbacks()) for t in (trainer, ForecastTrainer(trainer.dataset))
-    )
-    assert cached == fresh != trainer.validate(model.settings, "rmse", Callbacks())
+def test_each_member_is_reported_and_the_blend_keeps_up_with_the_best(trained, evaluation):
+    members = trained[1].settings.members
+    assert set(members) < set(evaluation.ablations)
+    assert evaluation.metrics["rmse"] < 1.05 * min(evaluation.baselines[name]["rmse"] for name in members)
+    assert sum(trained[1].ensemble.weights.values()) == pytest.approx(1)
 
 
-def test_training_reports_each_epoch_and_keeps_the_best():
-    trainer, model = fit(small_tables(weeks(40)), epochs=1)
-    settings, losses = model.settings.model_copy(update={"epochs": 200, "learning_rate": 0.05}), []
-    callbacks = Callbacks(curve=lambda _, values: losses.append(values["validation_loss"]))
-    _, best = train_network(trainer.windows(settings), trainer.dataset.split.validated, settings, callbacks)
-    assert len(losses) == best + settings.patience
-    assert losses[best - 1] == pytest.approx(min(losses), rel=2e-3)
+@pytest.mark.parametrize("method", ["gcn_lstm", "regression", "trees", "seasonal"])
+def test_a_member_can_be_chosen_alone(method):
+    _, model = fit(small_tables(weeks(30)), method=method, epochs=1)
+    assert model.ensemble.weights == {method: 1.0}
+    assert bool(model.settings.search_space()) is (method == "gcn_lstm")
 
 
-def test_a_diverging_fit_is_named():
-    trainer, model = fit(small_tables(weeks(40)), epochs=1)
-    settings = model.settings.model_copy(update={"learning_rate": 1e30})
-    with pytest.raises(NonFiniteError, match="learning_rate"):
-        train_network(trainer.windows(settings), trainer.dataset.split.validated, settings, Callbacks())
+def test_an_unknown_member_is_named():
+    with pytest.raises(InputError, match="Did you mean 'trees'"):
+        fit(small_tables(weeks(30)), method="tree")
+
+
+@pytest.mark.parametrize(
+    ("periods", "step", "horizon"),
+    [(104, "7D", 39), (30, "MS", 12), (8, "7D", 4), (8, "D", 92), (13, "MS", 1)],
+)
+def test_a_short_history_is_used_as_far_as_it_goes(periods, step, horizon):
+    tables = small_tables(pd.date_range("2022-01-01", periods=periods, freq=step))
+    trainer, model = fit(tables, horizon=horizon, epochs=1, quantiles=[0.5, 0.05])
+    assert np.isfinite(evaluate(trainer, model).metrics["rmse"])
+    assert np.isfinite(trainer.validate(model.settings, "rmse", Callbacks())["rmse"])
+    assert any("history is short" in note for note in trainer.dataset.remarks.notes) is (horizon > 1)
+    rows = forecast(trainer.fit_all(model.settings, Callbacks()), tables["sales"])
+    assert len(rows) == 6 * horizon and (rows["q5"] <= rows["q50"]).all()
+    assert rows["forecast"].mean() == pytest.approx(20, rel=0.2)
 
 
 def test_a_weekday_pattern_and_a_labelled_promotion_are_learnt_from_daily_rows():
@@ -140,11 +146,7 @@ def test_a_weekday_pattern_and_a_labelled_promotion_are_learnt_from_daily_rows()
     mean = mean * sales["offer"].map({"leaflet": 3, "display": 1.5}).fillna(1)
     sales["units"] = rng.poisson(mean).astype(float)
     trainer, model = fit(tables | {"sales": sales[sales["units"] > 0]}, horizon=9, epochs=8)
-    tested = trainer.dataset.split.tested
-    ours = backtest_errors(
-        actuals(trainer.dataset.panel, tested, 9),
-        trainer.backtest(model.settings, model.network, tested).mean,
-    )
+    ours = trainer.test(model.settings, model, Callbacks()).metrics
     noise = (sales["units"] - mean).abs().mean()
     assert ours["mae"] < 1.35 * noise
 
@@ -156,24 +158,34 @@ def test_cuda_is_refused_without_a_gpu():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_and_a_cpu_give_the_same_forecasts(shop, trained):
-    trainer, model = fit(shop, epochs=1, device="cuda")
+def test_a_gpu_and_a_cpu_train_equally_good_forecasters(shop, trained):
+    trainer, model = fit(shop, epochs=4, device="cuda")
     assert model.device == "cuda"
     on_gpu, on_cpu = (
-        t.backtest(model.settings, model.network, t.dataset.split.tested).mean for t in (trainer, trained[0])
+        t.test(m.settings, m, Callbacks()).metrics["rmse"] for t, m in ((trainer, model), trained)
     )
-    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-3, atol=1e-3)
+    assert on_gpu == pytest.approx(on_cpu, rel=0.1)
 
 
-def test_one_epoch_on_iowa_beats_the_half_year_mean(real_data):
-    folder = real_data / "iowa_liquor"
-    tables = typed(
-        {"sales": pd.read_parquet(folder / "sales.parquet"), "stores": pd.read_csv(folder / "stores.csv")}
+def test_a_planned_closure_of_a_real_store_sells_nothing_and_open_days_are_covered(real_data):
+    sales = pd.read_parquet(real_data / "fev_retail" / "rossmann_1D" / "sales.parquet")
+    sales = sales[sales["store_id"].astype(int) <= 30].drop(columns="Customers")
+    trainer, model = fit(typed({"sales": sales}), horizon=7, test_periods=21, epochs=1)
+    rows = evaluate(trainer, model).predictions.merge(typed({"sales": sales})["sales"])
+    shut, open_days = (rows[rows["Open"] == flag] for flag in (0, 1))
+    assert len(shut) and not shut[["forecast", "upper"]].any(axis=None)
+    assert open_days["units"].between(open_days["lower"], open_days["upper"]).mean() == pytest.approx(
+        0.8, abs=0.1
     )
-    trainer, model = fit(tables, epochs=1, horizon=1)
-    panel, tested = trainer.dataset.panel, trainer.dataset.split.tested
-    actual, forecasts = actuals(panel, tested, 1), trainer.backtest(model.settings, model.network, tested)
-    ours = backtest_errors(actual, forecasts.mean, model.intervals.around(forecasts))
-    mean = backtest_errors(actual, moving_average(panel, range(277, 303), 1, 26))
-    assert ours["mae"] < 0.98 * mean["mae"] and ours["rmse"] < 0.98 * mean["rmse"]
-    assert abs(ours["bias"]) < 0.03 and 0.77 < ours["coverage"] < 0.83
+
+
+def test_quantiles_of_real_slow_sellers_are_calibrated(real_data):
+    tables = typed({"sales": pd.read_parquet(real_data / "m5_sample" / "sales.parquet")})
+    levels = {"q10": 0.1, "q50": 0.5, "q90": 0.9, "q95": 0.95}
+    settings = {"members": ["regression", "trees", "seasonal"], "quantiles": list(levels.values())}
+    trainer, model = fit(tables, horizon=7, test_periods=14, **settings)
+    rows = evaluate(trainer, model).predictions
+    for name, level in levels.items():
+        assert (
+            (rows["units"] < rows[name]).mean() - 0.02 <= level <= (rows["units"] <= rows[name]).mean() + 0.02
+        )

@@ -59,8 +59,8 @@ class Comparison:
             int((~np.isnan(actual)).any(axis=(1, 2)).sum()),
         )
 
-    def standing(self, baseline: str) -> Standing:
-        return standing(self._rmse(baseline) - self._rmse("model"), self._noise(baseline))
+    def standing(self, baseline: str, of: str = "model") -> Standing:
+        return standing(self._rmse(baseline) - self._rmse(of), self._noise(baseline, of))
 
     def checks(self) -> list[Check]:
         return [self._bias(), *([self._tells_series_apart()] if self.series >= MANY_SERIES else [])]
@@ -68,8 +68,8 @@ class Comparison:
     def _rmse(self, name: str) -> float:
         return float(np.mean(self.replicates[name]["rmse"]))
 
-    def _noise(self, baseline: str) -> float:
-        return paired_margin(self.replicates["model"], self.replicates[baseline], "rmse")
+    def _noise(self, baseline: str, of: str = "model") -> float:
+        return paired_margin(self.replicates[of], self.replicates[baseline], "rmse")
 
     def _bias(self) -> Check:
         """Bound the error of the total, allowing for a shift that took every simple baseline by surprise."""

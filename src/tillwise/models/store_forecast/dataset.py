@@ -1,6 +1,6 @@
 """From the user's tables to a panel, its encoding and its split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
@@ -9,53 +9,20 @@ import pandas as pd
 from tillwise.data.frames import Remarks, require_shared_ids
 from tillwise.data.sample.shop import Shop
 from tillwise.data.sample.stores import store_sales
-from tillwise.data.state import Stored
+from tillwise.data.state import State, Stored
 from tillwise.data.strays import is_stray, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
+from tillwise.models.store_forecast.attributes import AttributeEncoder, Catalog
 from tillwise.models.store_forecast.covariates import CORE
 from tillwise.models.store_forecast.coverage import RowPattern
-from tillwise.models.store_forecast.lift import fit_lift
+from tillwise.models.store_forecast.ids import with_ids
 from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
 from tillwise.models.store_forecast.roles import assign_roles
 from tillwise.models.store_forecast.settings import DataSettings
-from tillwise.models.store_forecast.stores import PLACE, StoreEncoder, Stores, read_merchant_graph
-
-MIN_TRAINING_PERIODS = 4
-
-
-@dataclass(frozen=True)
-class Split:
-    """The panel's columns at which validation and the test begin, and at which it ends."""
-
-    validation: int
-    test: int
-    end: int
-
-    @property
-    def validated(self) -> range:
-        return range(self.validation, self.test)
-
-    @property
-    def tested(self) -> range:
-        return range(self.test, self.end)
-
-    @classmethod
-    def of(cls, length: int, settings: DataSettings, calendar: Calendar) -> Self:
-        """Split `length` periods by time, or refuse too few."""
-        seasonality, horizon = calendar.seasonality, settings.horizon
-        usual = max(horizon, min(seasonality.test_periods, length // 5))
-        tested = settings.test_periods or usual
-        if tested < horizon:
-            raise InputError(f"test_periods ({tested}) must be at least horizon ({horizon}).")
-        validated = max(horizon, min(seasonality.test_periods, (length - tested) // 5))
-        if length < (needed := tested + validated + horizon + MIN_TRAINING_PERIODS):
-            raise InputError(
-                f"sales covers {length} whole {seasonality.noun}s, and {needed} are needed to train, "
-                "validate and test. Give a longer history, or lower horizon or test_periods."
-            )
-        return cls(length - tested - validated, length - tested, length)
+from tillwise.models.store_forecast.split import Split
+from tillwise.models.store_forecast.stores import PLACE, Stores, read_merchant_graph
 
 
 @dataclass(frozen=True)
@@ -67,11 +34,18 @@ class ForecastDataset(Dataset):
     split: Split
     listed_stores: int  # the first rows of `encoding.stores`; the others appear only in sales
     example: pd.DataFrame  # a few raw rows of sales
+    rows: pd.DataFrame  # those of the panel's periods, for a version to keep
+
+    @classmethod
+    def migrate(cls, state: State) -> State:
+        from tillwise.models.store_forecast.migrations import dataset_to_format_2
+
+        return dataset_to_format_2(state)
 
     @classmethod
     def from_tables(cls, tables: Tables, settings: DataSettings) -> Self:
         remarks = Remarks()
-        sales = without_strays(tables["sales"], remarks)
+        sales = without_strays(with_ids(tables["sales"], remarks), remarks)
         sold = sales["units"].notna().to_numpy()
         if not (sales["units"] > 0).any():
             raise InputError(
@@ -80,25 +54,33 @@ class ForecastDataset(Dataset):
         dates = sales["date"][sold]
         calendar = Calendar.fit(dates, None if settings.frequency == "auto" else settings.frequency)
         start, last = calendar.whole_periods(distinct_days(dates))
-        split = Split.of(max(last - start + 1, 0), settings, calendar)
+        split = Split.of(max(last - start + 1, 0), settings, calendar.seasonality)
 
         column, noun = calendar.periods(sales["date"]) - start, calendar.seasonality.noun
         early, future, too_far = column < 0, column >= split.end, column >= split.end + settings.horizon
         remarks.leave_out("sales", f"before the first whole {noun}", early.sum())
         remarks.leave_out("sales", f"in the incomplete last {noun}", (sold & future).sum())
         remarks.leave_out("sales", "planned for beyond the horizon", (~sold & too_far).sum())
-        training = ~early & (column < split.validation)
+        training = ~early & (column < split.test)
         if not (typical := float(sales["units"][training].clip(lower=0).mean())) > 0:
             raise InputError(
-                f"Nothing was sold in the first {split.validation} {noun}s of sales. Remove those rows."
+                f"Nothing was sold in the first {split.test} {noun}s of sales. Remove those rows."
             )
+        further = sales.columns.difference(CORE)
+        if any(
+            sales[name][training].nunique(False) == 1 < sales[name][~future].nunique(False)
+            for name in further
+        ):
+            training = (
+                ~early & ~future
+            )  # a column that begins to vary in the test is not lost to the final model
         pattern = RowPattern(
             sales[training], column[training], calendar.frequency == "daily", settings.absent == "zero"
         )
         covariates = assign_roles(sales, pattern, ~sold & future, settings.known_ahead, remarks)
 
         cutoff = calendar.labels(start + split.validation - 1)
-        store_encoder, listed = _fit_stores(tables, cutoff, settings, remarks)
+        store_encoder, listed = _fit_stores({**tables, "sales": sales}, cutoff, settings, remarks)
         encoding = Encoding(
             calendar,
             covariates,
@@ -106,19 +88,27 @@ class ForecastDataset(Dataset):
             listed.including(sales["store_id"]),
             sorted(sales["product_id"].unique()),
             typical,
-            annual=split.validation >= 2 * calendar.seasonality.year,
             absent_is_zero=settings.absent == "zero",
             closed_after=settings.closed_after or calendar.seasonality.closed_after,
             horizon=settings.horizon,
+            catalog=Catalog.fit(tables["products"], sales["product_id"], remarks)
+            if "products" in tables
+            else Catalog.empty(),
         )
         observed = Observations.from_rows(sales[~early & ~too_far], encoding)
         panel = Panel.build(observed, observed.store_totals(), encoding, start, last)
-        encoding = replace(encoding, lift=fit_lift(panel, encoding, split.validation))
         remarks.note(*_describe(encoding, panel, observed))
+        if (unseen := len(split.tested)) < 2 * settings.horizon - 1:
+            remarks.note(
+                f"The history is short for a horizon of {settings.horizon} {noun}s. The test reaches "
+                f"{min(unseen, settings.horizon)} ahead, and only the first {split.scored - split.test + 1} "
+                "are scored on the same dates."
+            )
 
         recent = (column >= column[sold & ~future].max() - 7) & ~too_far
-        example = _best_seller(sales.loc[recent, CORE + covariates.names + covariates.past_names])
-        return cls(encoding, panel, split, len(listed.table), example, remarks=remarks)
+        used = sales[CORE + covariates.names + covariates.past_names]
+        example, rows = _best_seller(used[recent]), used[~early & ~future].reset_index(drop=True)
+        return cls(encoding, panel, split, len(listed.table), example, rows, remarks=remarks)
 
     def examples(self) -> dict[str, Tables]:
         return {"forecast": {"sales": self.example}}
@@ -136,14 +126,16 @@ def without_strays(sales: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
 
 def _fit_stores(
     tables: Tables, cutoff: np.ndarray, settings: DataSettings, remarks: Remarks
-) -> tuple[StoreEncoder, Stores]:
+) -> tuple[AttributeEncoder, Stores]:
     """Encode and link the listed stores, with what any merchant graph knew by the date `cutoff`."""
-    table, pairs = tables["stores"].sort_values("store_id", ignore_index=True), None
+    table, pairs = tables.get("stores", tables["sales"][["store_id"]].drop_duplicates()), None
+    table = table.sort_values("store_id", ignore_index=True)
+    table = table.reindex(columns=pd.Index(PLACE).union(table.columns, sort=False))
     require_shared_ids(tables["sales"]["store_id"], "sales", table["store_id"], "stores")
     if "graph" in tables:
         table, pairs = read_merchant_graph(tables["graph"], table, cutoff, settings.links)
-    encoder = StoreEncoder.fit(table, remarks)
-    table = table[[*PLACE, *encoder.numbers, *encoder.categories]]
+    encoder = AttributeEncoder.fit(table, "stores", PLACE, remarks)
+    table = table[[*PLACE, *encoder.names]]
     return encoder, Stores.link(table, settings.radius_km, pairs)
 
 

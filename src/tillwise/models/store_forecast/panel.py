@@ -13,9 +13,10 @@ import pandas as pd
 
 from tillwise.data.state import Arrays, Stored
 from tillwise.errors import InputError
+from tillwise.models.store_forecast.attributes import AttributeEncoder, Catalog
 from tillwise.models.store_forecast.covariates import EXTREME, Covariates
 from tillwise.models.store_forecast.periods import Calendar
-from tillwise.models.store_forecast.stores import StoreEncoder, Stores
+from tillwise.models.store_forecast.stores import Stores
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
 MAX_VALUES = 1_500_000_000
@@ -25,19 +26,18 @@ USUAL_VALUES = 13  # how many recent values a covariate's usual one is the media
 
 @dataclass(frozen=True)
 class Encoding:
-    """Everything that is fitted to the raw tables before a network sees them."""
+    """Everything that is fitted to the raw tables before a forecaster sees them."""
 
     calendar: Calendar
     covariates: Annotated[Covariates, Stored("drivers")]
-    store_encoder: StoreEncoder
+    store_encoder: AttributeEncoder
     stores: Stores
     products: list[str]
     typical_units: float  # of a series in a period
-    annual: bool  # whether training sees each season twice, and so can tell seasons from chance
     absent_is_zero: bool
     closed_after: int
     horizon: int
-    lift: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see `fit_lift`
+    catalog: Annotated[Catalog, Stored(prefix="catalog.")]
 
     @property
     def label_counts(self) -> list[int]:
@@ -145,13 +145,33 @@ class Panel:
         """Tell whether each series' store had not been seen to close: [series, origin]."""
         return ~self.closed[:, origins][self.store]
 
+    def as_rows(
+        self, encoding: Encoding, origins: Sequence[int], kept: np.ndarray, columns: Arrays
+    ) -> pd.DataFrame:
+        """Make a row for each [series, origin, horizon] that is `kept`."""
+        series, origin, ahead = np.nonzero(kept)
+        labels = encoding.calendar.labels(self.start + np.arange(self.length + encoding.horizon))
+        rows = self.keys.take(series).reset_index(drop=True)
+        return rows.assign(
+            date=labels[np.asarray(origins)[origin] + ahead + 1],
+            horizon=ahead + 1,
+            **{name: values[kept].astype(float) for name, values in columns.items()},
+        )
+
     @classmethod
     def build(
-        cls, observed: Observations, totals: pd.DataFrame, encoding: Encoding, start: int, last: int
+        cls,
+        observed: Observations,
+        totals: pd.DataFrame,
+        encoding: Encoding,
+        start: int,
+        last: int,
+        covered: np.ndarray | bool = True,
     ) -> Self:
         """Spread observations over the periods from `start` to `last`.
 
-        `totals` are the store totals of the whole input, of which `observed` may be a few products.
+        `totals` are the store totals of the whole input, of which `observed` may be a few products. Sales are
+        unknown outside the [store, period] that the rows are taken to have `covered`.
         """
         count, length = len(observed.keys), last - start + 1
         width, numeric = length + encoding.horizon, len(encoding.covariates.numbers)
@@ -165,6 +185,8 @@ class Panel:
             units[np.arange(length) >= first[:, None]] = 0
         past = (column >= 0) & (column < length)
         units[observed.series[past], column[past]] = observed.units[past]
+        covered = np.broadcast_to(covered, (len(encoding.stores.table), length))
+        units[~covered[store]] = np.nan
         afterwards = {name: np.zeros_like(units) for name in observed.past}
         for name, values in observed.past.items():
             afterwards[name][observed.series[past], column[past]] = values[past]
@@ -184,9 +206,9 @@ class Panel:
                 others[observed.series[inside], column[inside]] -= observed.changes[inside, index]
                 cross_changes[..., index] = others / np.sqrt(np.maximum(stocked - 1, 1))[store]
 
-        sold, trading = by_store("units")[:, :length], stocked[:, :length] > 0
+        sold, trading = by_store("units")[:, :length], (stocked[:, :length] > 0) & covered
         # Where absent rows are unknown, a total would fall with every row that is missing.
-        divisor = trading if encoding.absent_is_zero else by_store("known")[:, :length]
+        divisor = trading if encoding.absent_is_zero else by_store("known")[:, :length] * covered
         store_units = (sold / np.where(divisor > 0, divisor, np.nan)).astype(np.float32)
         silent = pd.DataFrame((trading & (sold <= 0)).T).rolling(encoding.closed_after).sum()
         closed = (silent.to_numpy() == encoding.closed_after).T

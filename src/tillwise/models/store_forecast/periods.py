@@ -92,12 +92,16 @@ class Calendar:
         days = numbers * 7 + self.anchor if self.frequency == "weekly" else numbers
         return days.astype("datetime64[D]").astype("datetime64[us]")
 
-    def whole_periods(self, days: np.ndarray) -> tuple[int, int]:
-        """Find the first and last periods that these distinct days cover in full."""
+    def whole_periods(self, days: np.ndarray, known: np.ndarray | None = None) -> tuple[int, int]:
+        """Find the first and last periods that these distinct days cover in full.
+
+        A few days cannot show which weekdays trade, so the `known` days of training may speak for them.
+        """
         first, last = self.periods(days[[0, -1]])
-        if len(days) > 1 and _usual_gap(days) < self.seasonality.shortest_days:
+        pattern = days if known is None or not self.summed else np.union1d(days, known)
+        if len(pattern) > 1 and _usual_gap(days) < self.seasonality.shortest_days:
             # Weekdays that never trade, such as Sunday, are not missed.
-            trading = np.isin(np.arange(7), (days.astype(np.int64) - MONDAY) % 7)
+            trading = np.isin(np.arange(7), (pattern.astype(np.int64) - MONDAY) % 7)
             first += self.periods(np.busday_offset(days[0], -1, weekmask=trading)) == first
             last -= self.periods(np.busday_offset(days[-1], 1, weekmask=trading)) == last
         return int(first), int(last)

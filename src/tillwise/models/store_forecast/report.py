@@ -11,7 +11,9 @@ from matplotlib.collections import LineCollection
 from tillwise.models.contract import Metrics
 from tillwise.models.store_forecast.checks import Comparison
 from tillwise.models.store_forecast.dataset import ForecastDataset
-from tillwise.models.store_forecast.spec import SIMPLE_BASELINES
+from tillwise.models.store_forecast.ensemble import Ensemble
+from tillwise.models.store_forecast.pretrained import MOST_INPUTS
+from tillwise.models.store_forecast.settings import NETWORK, ForecastSettings
 from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import COLOURS, GREY, chart
 
@@ -26,6 +28,9 @@ class Report:
     """The results of a backtest, to be put into words, tables and figures."""
 
     dataset: ForecastDataset
+    settings: ForecastSettings
+    tested: Ensemble
+    final: Ensemble
     metrics: Metrics
     baselines: dict[str, Metrics]
     comparison: Comparison
@@ -48,36 +53,74 @@ class Report:
             "moving_average": f"the {self.average_periods}-{noun} moving average",
             "seasonal_naive": f"the same {noun} of the last season",
             "seasonal_average": f"the mean of the same {noun} in recent seasons",
+            "planned_average": f"the mean of like {noun}s with the same plan",
             "pooled_mean": "one average for all stores and products",
         }
-        best = min(SIMPLE_BASELINES, key=lambda name: self.baselines[name]["rmse"])
+        # The headline claims only what holds against every simple forecast.
+        order = ["worse", "level", "better"].index
+        best = min(
+            rivals, key=lambda name: (order(self.comparison.standing(name)), self.baselines[name]["rmse"])
+        )
         found = self.comparison.standing("pooled_mean") == "better" or self.comparison.series == 1
         return (
             f"{'' if found else 'No pattern was found in these sales. '}"
             f"A {noun} ahead, the forecast for one product in one store was off by {miss} on average. "
-            f"Over all horizons, its RMSE was {self._lead(best)} the best simple forecast, "
+            f"Over all horizons, its RMSE was {self._lead(best)} the closest simple forecast, "
             f"{rivals[best]}. {inside}"
         )
 
     def sections(self) -> list[Section]:
-        graph = (
-            f"Over all horizons, the RMSE was {self._lead('no_graph')} the same network without the graph. "
-            "A difference under about 1% can come from the random seed alone."
-        )
         overall: list[Block] = [self._outlook(), self._total(), self._by_horizon(), *self._low_baselines()]
         worst: list[Block] = [self._worst("product_id", "Product"), self._worst("store_id", "Store")]
         return [
             Section("Forecast against actual", overall),
+            Section("The blend", self._blend()),
             Section("Sample stores", self._sample_stores()),
             Section("Where the error lies", worst),
-            _store_section(self.dataset, graph),
+            _store_section(self.dataset, self._graph()),
         ]
 
-    def _lead(self, baseline: str) -> str:
-        ours, theirs = self.metrics["rmse"], self.baselines[baseline]["rmse"]
-        if self.comparison.standing(baseline) == "level":
+    def _graph(self) -> list[str]:
+        if "no_graph" not in self.baselines:
+            return []
+        return [
+            f"Over all horizons, the GCN-LSTM's RMSE was {self._lead('no_graph', NETWORK)} the same network "
+            "without links. A difference under about 1% can come from the random seed alone."
+        ]
+
+    def _lead(self, baseline: str, of: str = "model") -> str:
+        ours, theirs = self.baselines.get(of, self.metrics)["rmse"], self.baselines[baseline]["rmse"]
+        if self.comparison.standing(baseline, of) == "level":
             return "level, within the noise, with that of"
         return f"{_against(ours / theirs - 1, 'above', 'below') if theirs else 'above'} that of"
+
+    def _blend(self) -> list[Block]:
+        weights, horizon = self.tested.weights, self.dataset.encoding.horizon
+        rows = [("The blend", 1.0, 1.0, self.metrics)]
+        rows += [
+            (name, weight, self.final.weights.get(name, 0.0), self.baselines[name])
+            for name, weight in weights.items()
+        ]
+        table = pd.DataFrame(
+            [
+                (*row, *(scores.get(name, np.nan) for name in ("rmse", "mae", "bias")))
+                for *row, scores in rows
+            ],
+            columns=["Forecaster", "Weight in the test", "Weight in this version", "RMSE", "MAE", "Bias"],
+        )
+        formats = PERCENT | dict.fromkeys(table.columns[1:3], ".0%")
+        caption = "Weights and quantiles come from rolling backtests on the periods before each fit."
+        blocks: list[Block] = [Grid.of("Each forecaster alone", table, caption, formats)]
+        if self.final.reach < horizon:
+            blocks.append(
+                f"Those backtests could look {self.final.reach} of the {horizon} {self.noun}s ahead. "
+                "Further quantiles are extrapolated."
+            )
+        if self.settings.pretrained and not self.final.pretrained.source:
+            blocks.append(
+                f"Chronos-2 joins only method=auto, and up to {MOST_INPUTS:,} series and planned columns."
+            )
+        return blocks
 
     def _low_baselines(self) -> list[str]:
         """Explain each baseline that has a lower MAE only because it forecasts too little."""
@@ -110,7 +153,7 @@ class Report:
         )
 
     def _by_horizon(self) -> Grid:
-        horizon = self.dataset.encoding.horizon
+        horizon, split = self.dataset.encoding.horizon, self.dataset.split
         names = {"mae": "MAE", "rmse": "RMSE", "wape": "WAPE", "bias": "Bias", "accuracy": "Accuracy"}
         names["coverage"] = "Inside the interval"
         rows = {str(ahead): f"h{ahead}" for ahead in range(1, horizon + 1)} | {f"Sum of {horizon}": "total"}
@@ -120,7 +163,7 @@ class Report:
             for label, suffix in rows.items()
         )
         caption = (
-            f"Over the last {len(self.dataset.split.tested)} {self.noun}s, which training did not see. "
+            f"Over the last {split.end - split.scored} {self.noun}s, which training did not see. "
             "MAE and RMSE are in units. WAPE is the error as a share of sales. "
             "Accuracy is 1 − ‖actual − forecast‖ / ‖actual‖."
         )
@@ -177,7 +220,7 @@ def _line_chart(title: str, rows: pd.DataFrame, caption: str) -> Figure:
     return chart(title, draw, caption)
 
 
-def _store_section(dataset: ForecastDataset, verdict: str) -> Section:
+def _store_section(dataset: ForecastDataset, verdict: list[str]) -> Section:
     stores = dataset.encoding.stores
     places, pairs = stores.table[["longitude", "latitude"]].to_numpy(float), stores.pairs
     degree = np.bincount(pairs.ravel(), minlength=len(places))
@@ -194,7 +237,7 @@ def _store_section(dataset: ForecastDataset, verdict: str) -> Section:
         axes.set_aspect(1 / max(0.05, np.cos(np.radians(places[shown, 1].mean()))), adjustable="datalim")
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
-    blocks: list[Block] = [verdict if len(pairs) else "No two stores are linked, so the graph adds nothing."]
+    blocks: list[Block] = [*verdict]
     if located.any():
         caption = f"{len(pairs):,} links among {len(places):,} stores."
         blocks.append(chart("The store graph", partial(draw, located), caption, size=MAP_SIZE))
@@ -214,9 +257,9 @@ def _store_counts(dataset: ForecastDataset, places: np.ndarray, degree: np.ndarr
     shared = pd.DataFrame(places).duplicated(keep=False).to_numpy() & located
     rows = [
         ("With sales", selling, "Forecast."),
-        ("New since training", opened >= dataset.split.validation, "Forecast from their first row on."),
+        ("New in the test", opened >= dataset.split.test, "Forecast from their first row on."),
         ("Closed", panel.closed[:, -1], "Forecast at zero until they sell again."),
-        ("With no neighbours", selling & (degree == 0), "Forecast from their own sales."),
+        ("With no neighbours", selling & (degree == 0), "Not near, or tied by the graph to, another."),
         ("Without coordinates", selling & listed & ~located, "Near no other store."),
         ("Missing from stores", ~listed, "No attributes and no neighbours."),
         ("At the same spot as another", selling & shared, "Neighbours, and forecast apart."),

@@ -1,11 +1,15 @@
 """What a user can set."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
 
 from tillwise.settings import Device, Search, Settings, setting
 
 Frequency = Literal["daily", "weekly", "monthly"]
 Link = Literal["near", "chain", "trade_area"]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+NETWORK, CHRONOS = "gcn_lstm", "chronos"
 
 
 class DataSettings(Settings):
@@ -40,8 +44,22 @@ class DataSettings(Settings):
 
 
 class ForecastSettings(DataSettings):
+    method: Name = setting(
+        "auto",
+        "auto blends the members. Or one alone: gcn_lstm, regression, trees, seasonal, chronos or your own.",
+    )
+    members: list[Name] = setting(
+        [NETWORK, "regression", "trees", "seasonal"], "The forecasters that auto blends.", min_length=1
+    )
+    quantiles: list[Annotated[float, Field(ge=0.01, le=0.99)]] = setting(
+        [], "Levels to give as columns: [0.5, 0.95] adds q50 and q95."
+    )
+    pretrained: str | None = setting(
+        None,
+        "Adds Chronos-2: amazon/chronos-2, perhaps with @REVISION, or a folder. It needs an extra.",
+    )
     variant: Literal["scaled", "paper"] = setting(
-        "scaled", "paper is the literal model: only graph-mixed log1p inputs, and squared error on log1p."
+        "scaled", "paper is the literal model, alone: graph-mixed log1p inputs, and squared error on log1p."
     )
     conv: Literal["gcn", "gat", "sage"] = setting("gcn", "The kind of graph convolution.")
     layers: Annotated[int, Search(1, 2)] = setting(1, "How many graph convolutions.", ge=1, le=4)
@@ -68,3 +86,24 @@ class ForecastSettings(DataSettings):
         le=2**20,
     )
     device: Device = "auto"
+
+    @field_validator("quantiles")
+    @classmethod
+    def _in_order(cls, levels: list[float]) -> list[float]:
+        return sorted({round(level, 6) for level in levels})
+
+    @model_validator(mode="after")
+    def _chronos_is_named(self) -> Self:
+        if CHRONOS in self.members or (self.method == CHRONOS and not self.pretrained):
+            raise ValueError("Chronos-2 is chosen by a setting of its own: pretrained=amazon/chronos-2")
+        return self
+
+    @property
+    def blended(self) -> list[str]:
+        """The members to fit."""
+        if self.method == "auto":
+            return [NETWORK] if self.variant == "paper" else list(dict.fromkeys(self.members))
+        return ["seasonal"] if self.method == CHRONOS else [self.method]  # which only finds the closures
+
+    def search_space(self) -> dict[str, Search]:
+        return super().search_space() if NETWORK in self.blended else {}

@@ -1,7 +1,5 @@
 """The tables, objective and task of the store forecaster."""
 
-from dataclasses import replace
-
 from tillwise.data.schema import Column, Table
 from tillwise.knowledge.schema import TRIPLES
 from tillwise.models.spec import Objective, Spec, Task
@@ -11,8 +9,8 @@ SALES = Table(
     "sales",
     "Units sold by store, product and date. Further columns are planned, like price, or known afterwards.",
     (
-        Column("store_id", "id"),
-        Column("product_id", "id"),
+        Column("store_id", "id", "Not needed for a single store.", optional=True),
+        Column("product_id", "id", "Not needed for totals.", optional=True),
         Column("date", "date"),
         Column(
             "units",
@@ -27,20 +25,29 @@ SALES = Table(
 )
 STORES = Table(
     "stores",
-    "Where each store is. Further columns describe it.",
+    "A row for each store, perhaps with its place. Further columns describe it.",
     (
         Column("store_id", "id"),
-        Column("latitude", "number", "In degrees.", blanks=True, low=-90, high=90),
-        Column("longitude", "number", "In degrees.", blanks=True, low=-180, high=180),
+        Column("latitude", "number", "In degrees.", optional=True, blanks=True, low=-90, high=90),
+        Column("longitude", "number", "In degrees.", optional=True, blanks=True, low=-180, high=180),
     ),
+    optional=True,
     attributes=True,
     unique=("store_id",),
+)
+PRODUCTS = Table(
+    "products",
+    "A row for each product. Further columns, such as its category, describe it.",
+    (Column("product_id", "id"),),
+    optional=True,
+    attributes=True,
+    unique=("product_id",),
 )
 SUPPLY = Table(
     "supply",
     "Limited stock to split among the stores.",
     (
-        Column("product_id", "id"),
+        Column("product_id", "id", optional=True),
         Column("date", "date", "In a period being forecast."),
         Column("units", "number", "Rows of one product and period add up.", low=0, high=1e12),
     ),
@@ -48,7 +55,7 @@ SUPPLY = Table(
 )
 FORECAST = Task(
     "forecast",
-    (SALES, replace(STORES, optional=True), SUPPLY),
+    (SALES, STORES, PRODUCTS, SUPPLY),
     (
         Column("store_id", "id"),
         Column("product_id", "id"),
@@ -56,23 +63,24 @@ FORECAST = Task(
         Column("horizon", "number", "Periods ahead, from 1."),
         Column("forecast", "number", "Mean units."),
         Column("lower", "number", "Of the 80% interval."),
-        Column("upper", "number", "Of the 80% interval."),
+        Column("upper", "number", "Of the 80% interval. Any `quantiles` follow `status`, as q50 and so on."),
         Column("status", "text", "open, new (no sales yet) or closed (forecast at zero)."),
         Column("allocation", "number", "The store's share of the supply.", optional=True, blanks=True),
     ),
     key=("product_id",),
 )
 
-SIMPLE_BASELINES = ("moving_average", "seasonal_naive", "seasonal_average", "pooled_mean")
+SIMPLE_BASELINES = ("moving_average", "seasonal_naive", "seasonal_average", "planned_average", "pooled_mean")
 
 SPEC = Spec(
     title="Store forecast",
     question="How much will each store sell of each product?",
-    tables=(SALES, STORES, TRIPLES),
+    tables=(SALES, STORES, PRODUCTS, TRIPLES),
     data_settings=DataSettings,
     settings=ForecastSettings,
     objectives=(Objective("rmse", "lower", "last_value", SIMPLE_BASELINES),),
     tasks=(FORECAST,),
     trials=3,
     outcome="units",
+    format_version=2,
 )

@@ -8,45 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tillwise.data.frames import Remarks
 from tillwise.data.state import Stored
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.settings import Link
-from tillwise.preprocessing.attributes import label_codes, label_levels, sort_attributes
-from tillwise.preprocessing.scaling import Scaler
 from tillwise.preprocessing.store_graph import normalised_adjacency, pairs_within
 
 PLACE = ["store_id", "latitude", "longitude"]
 GROUPS: dict[Link, str] = {"chain": "branch_of", "trade_area": "in_trade_area"}
 # A chain of 500 has 125,000 pairs. A few fellow members tell a store nearly as much as all of them.
 GROUP_NEIGHBOURS = 8
-
-
-@dataclass(frozen=True)
-class StoreEncoder:
-    """The scaling and the levels of the stores' attributes."""
-
-    numbers: dict[str, tuple[float, float]]  # column -> the mean and spread of its log1p
-    categories: dict[str, list[str]]  # column -> its levels
-
-    @classmethod
-    def fit(cls, table: pd.DataFrame, remarks: Remarks) -> Self:
-        found = sort_attributes(table, PLACE)
-        remarks.note(*found.notes("stores"))
-        scaler = Scaler.fit(table[found.numbers].to_numpy(float))
-        numbers = dict(zip(found.numbers, np.broadcast(scaler.centre, scaler.spread), strict=True))
-        return cls(numbers, {name: label_levels(table[name]) for name in found.categories})
-
-    def encode(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """Give standardised numbers beside flags for the missing ones, and label codes."""
-        mean, spread = np.reshape(list(self.numbers.values()), (-1, 2)).T
-        numbers = table[list(self.numbers)].to_numpy(float)
-        scaled = Scaler(centre=mean, spread=spread, limit=5, fill=0).transform(numbers)
-        codes = [label_codes(table[name], levels) for name, levels in self.categories.items()]
-        return (
-            np.hstack([scaled, np.isnan(numbers)], dtype=np.float32),
-            np.array(codes, np.int64).reshape(len(codes), len(table)).T,
-        )
 
 
 @dataclass(frozen=True)

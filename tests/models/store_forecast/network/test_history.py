@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from tillwise.models.store_forecast.history import FilterBank, SalesBuffer
+from tillwise.models.store_forecast.network.history import FilterBank, SalesBuffer
 
 
 def test_a_bank_matches_weighted_sums():

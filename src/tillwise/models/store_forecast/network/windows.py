@@ -8,15 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from tillwise.models.store_forecast.history import FilterBanks, History, SalesBuffer, lookback
-from tillwise.models.store_forecast.lift import log_lift
+from tillwise.models.store_forecast.network.habits import WEEK, Habits
+from tillwise.models.store_forecast.network.history import FilterBanks, Past, SalesBuffer, lookback
+from tillwise.models.store_forecast.network.outlook import Outlook
+from tillwise.models.store_forecast.network.sampler import MAX_ORIGINS, Sampler, Spans
 from tillwise.models.store_forecast.panel import Encoding, Panel
-from tillwise.models.store_forecast.sampler import MAX_ORIGINS, Sampler, Spans
-from tillwise.preprocessing.attributes import id_codes
 
-UNCERTAINTY_FEATURES = 5  # the features of `Batch.uncertainty`
+SPAN_FORECASTS = 64  # for each node, in training
 
 
 @dataclass(frozen=True)
@@ -35,51 +36,67 @@ class Batch:
     plan: Tensor  # [numeric covariate, horizon, origin, node]: against the periods that make up the level
     ahead_labels: Tensor  # [categorical covariate, horizon, origin, node]
     attributes: Tensor  # [feature, node]
-    identity: Tensor  # [label, node]: the product, then the store's categories
+    identity: Tensor  # [label, node]: the product, then the store's categories and the product's
     has_history: Tensor  # [origin, node]
     lift: Tensor  # [horizon, origin, node]: the logarithm of the plan's
     expected: Tensor  # [horizon, origin, node]: the series' level times that lift, in units
+    prior: Tensor  # [horizon, origin, node]: the logarithm of a first guess at the season
+    echoes: int  # how many of the first features of `ahead` come from the series' own past
 
-    @property
-    def uncertainty(self) -> Tensor:
-        """What makes a forecast uncertain: [feature, horizon, origin, node]."""
-        return torch.cat([self.lift.abs()[None], self.volatility[:, None].expand(-1, *self.lift.shape)])
+
+@dataclass(frozen=True)
+class Source:
+    """All that batches are sliced from."""
+
+    panel: Panel
+    encoding: Encoding
+    adjacency: sparse.csr_array  # Â among the series
+    lift: np.ndarray  # [series, period up to the horizon]: its logarithm
+    plain: np.ndarray  # [series, period]: units with the lift divided out
+    product_units: np.ndarray  # [product, period]: those of its average series
+    waves: np.ndarray  # [period up to the horizon, feature]: the time of year
+    calendar: np.ndarray  # likewise: the rest of the date
+    horizons: np.ndarray  # [feature, horizon]
+    attributes: np.ndarray  # [series, feature]
+    identity: np.ndarray  # [series, label]
+    habits: Habits
+    format_1: bool = False  # whether batches are to be as that format's networks read them
 
 
 class Windows:
-    """A panel on a device, from which batches and their outcomes are sliced."""
+    """A source on a device, from which batches and their outcomes are sliced."""
 
-    def __init__(self, panel: Panel, encoding: Encoding, window: int, device: torch.device) -> None:
+    def __init__(self, source: Source, window: int, device: torch.device) -> None:
+        panel, encoding = source.panel, source.encoding
         self.panel, self.encoding, self.window, self.device = panel, encoding, window, device
-        self.sampler = Sampler(panel, encoding.stores.adjacency)
-        self.origins = min(window, MAX_ORIGINS)  # of a span in training
-        self._banks: dict[int, FilterBanks] = {}
+        self.sampler = Sampler(panel, source.adjacency)
+        # Origins of a span in training. Over a long horizon they would mostly forecast the same periods.
+        self.origins = int(np.clip(SPAN_FORECASTS // encoding.horizon, 1, min(window, MAX_ORIGINS)))
 
-        lift = log_lift(panel, encoding)
-        plain = panel.units * np.exp(-lift[:, : panel.length])
-        product_units = pd.DataFrame(plain, copy=False).groupby(self.sampler.product).mean().to_numpy()
         margin = lookback(encoding.calendar.seasonality, window, encoding.horizon) + MAX_ORIGINS
-        self.sales = SalesBuffer([plain, panel.store_units, product_units], margin, device)
-        self.rows = self._put(np.stack([np.arange(len(panel.store)), panel.store, self.sampler.product]))
-        self.units, self.lift, self.first = (self._put(x) for x in (panel.units, lift, panel.first))
+        self.sales = SalesBuffer([source.plain, panel.store_units, source.product_units], margin, device)
+        product = pd.factorize(panel.keys["product_id"])[0]
+        self.rows = self._put(np.stack([np.arange(len(panel.store)), panel.store, product]))
+        self.units, self.lift, self.first = (self._put(x) for x in (panel.units, source.lift, panel.first))
         self.open = self._put(~panel.closed).float()
         self.numbers, self.changes, self.cross_changes, self.labels = (
             self._put(x) for x in (panel.numbers, panel.changes, panel.cross_changes, panel.labels)
         )
         self.past = [self._put(values) for values in panel.past.values()]
-        periods = panel.start + np.arange(panel.length + encoding.horizon)
-        self.calendar = self._put(encoding.calendar.features(periods, encoding.annual)[None])
-        attributes, store_labels = encoding.store_encoder.encode(encoding.stores.table)
-        product_labels = id_codes(panel.keys["product_id"], encoding.products)
-        self.attributes = self._put(attributes.T)
-        self.identity = self._put(np.vstack([product_labels, store_labels[panel.store].T]))
+        self.calendar, self.horizons = self._put(source.calendar[None]), self._put(source.horizons)
+        self.attributes, self.identity = self._put(source.attributes.T), self._put(source.identity.T)
+        self.waves, habits = self._put(source.waves[None]), source.habits
+        self.long_mean, self.traits, self.weekday, self.closures = (
+            self._put(x) for x in (habits.mean, habits.traits, habits.weekday, habits.closures)
+        )
+        self.format_1 = source.format_1
 
     def batch(self, spans: Spans) -> Batch:
         """Gather what is known at each origin of the spans."""
         series, origin, origins = self._put(spans.series), self._put(spans.origin), spans.origins
         rows, banks = self.rows.index_select(1, series), self._banks_of(origins)
         steps = self._columns(origin, banks.levels.origins.start, origins)
-        targets, horizon = self._targets(origin, origins), self.encoding.horizon
+        targets = self._targets(origin, origins)
         adjacency = torch.sparse_coo_tensor(
             self._put(np.stack(spans.adjacency.coords).astype(np.int64)),
             self._put(spans.adjacency.data),
@@ -87,7 +104,8 @@ class Windows:
             is_coalesced=True,
             check_invariants=False,
         )
-        history = History(self.sales, banks, rows, origin, self.encoding)
+        long_mean = _take(self.long_mean, series, steps)
+        history = Past(self.sales, banks, rows, origin, self.encoding, long_mean)
         summary = history.summary(_take(self.changes, series, origin + banks.recent.offsets[:, None]))
 
         def coming(table: Tensor, row: Tensor = series, earlier: int = 0) -> Tensor:
@@ -96,17 +114,24 @@ class Windows:
         lift, planned = coming(self.lift), coming(self.changes)
         plan = planned - summary.usual_change[:, None]
         in_open_stores = planned * _take(self.open, rows[1], steps[-origins:])
+        outlook = self._outlook(history, series, steps[-origins:], long_mean[-origins:])
+        # What earlier years already say of the season must not be added again.
+        waves = coming(self.waves, torch.zeros_like(series)) * (1 - outlook.repeated)
+        own_response = plan * summary.slope[:, None]
+        echoes = [] if self.format_1 else [lift[None], own_response, *outlook.seasons]
         ahead = [
-            *history.seasonal(),
+            *(echoes or outlook.seasons),
+            waves,
             coming(self.calendar, torch.zeros_like(series)),
-            torch.eye(horizon, device=self.device)[..., None, None].expand(-1, *lift.shape),
+            self.horizons[..., None, None].expand(-1, *lift.shape),
             lift[None],
             planned,
-            plan * summary.slope[:, None],
+            own_response,
             coming(self.changes, earlier=1),
             coming(self.numbers),
             coming(self.cross_changes),
             propagate(adjacency, in_open_stores.movedim(-1, 0)).movedim(0, -1),
+            coming(self.closures),
         ]
         # The LSTM reads only steps up to an origin, so they may hold what is known only afterwards.
         departures = [
@@ -120,14 +145,16 @@ class Windows:
             steps=torch.cat([history.steps(), torch.cat(departures) * history.known[0]]),
             step_numbers=_take(self.numbers, series, steps),
             step_labels=_take(self.labels, series, steps),
-            summary=summary.features,
+            summary=torch.cat([summary.features, *outlook.summary]),
             volatility=summary.volatility,
             ahead=torch.cat(ahead),
             plan=plan,
             ahead_labels=coming(self.labels),
-            attributes=self.attributes.index_select(1, rows[1]),
+            attributes=self.attributes.index_select(1, series),
             identity=self.identity.index_select(1, series),
-            has_history=history.support.sign(),
+            has_history=outlook.has_history,
+            prior=outlook.prior,
+            echoes=sum(map(len, echoes)),
             lift=lift,
             expected=history.level[0] * lift.exp(),
         )
@@ -141,12 +168,19 @@ class Windows:
         counted = known * is_open * (origin >= max(within.start - 1, 0))
         return _by_horizon(units.nan_to_num(), spans.origins) * counted, counted * self._put(spans.weight)
 
+    def _outlook(self, history: Past, series: Tensor, origins: Tensor, long_mean: Tensor) -> Outlook:
+        if self.format_1:
+            return Outlook.of_format_1(history)
+        # Each target's weekday index is read where that weekday last came.
+        ahead = torch.arange(1, self.encoding.horizon + 1, device=self.device)
+        latest = origins - (-ahead % WEEK)[:, None, None]
+        weekday = _take(self.weekday, series, latest) * (latest >= 0)
+        return Outlook.of(history, long_mean, _take(self.traits, series, origins), weekday)
+
     def _banks_of(self, origins: int) -> FilterBanks:
-        if origins not in self._banks:
-            # Later origins see more steps. The middle one sees `window`, as every real forecast does.
-            steps = range(1 - self.window + origins // 2, origins)
-            self._banks[origins] = FilterBanks.of(self.encoding, steps, self.device)
-        return self._banks[origins]
+        # Later origins see more steps. The middle one sees `window`, as every real forecast does.
+        steps = range(1 - self.window + origins // 2, origins)
+        return FilterBanks.of(self.encoding.calendar.seasonality, self.encoding.horizon, steps, self.device)
 
     def _put(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=self.device)

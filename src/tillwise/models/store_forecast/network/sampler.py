@@ -1,6 +1,6 @@
 """Chooses which windows go through the network together.
 
-A block is one product in one connected part of the store graph, so no convolution reaches outside it.
+A block is one connected part of the graph of series, so no convolution reaches outside it.
 A span is a block at a few consecutive origins. Batches of whole spans are exact, and yet mix many
 products and dates.
 """
@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -35,13 +34,11 @@ class Sampler:
 
     def __init__(self, panel: Panel, adjacency: sparse.csr_array) -> None:
         self.panel, self.adjacency = panel, adjacency
-        parts, part = connected_components(adjacency, directed=False)
-        self.product, products = pd.factorize(panel.keys["product_id"])
-        block = self.product * parts + part[panel.store]
-        self.members = np.lexsort((panel.store, block))
-        _, self.offsets, self.sizes = np.unique(block[self.members], return_index=True, return_counts=True)
-        self.rank = np.full((len(products), adjacency.shape[0]), -1, np.int32)  # of a store within its block
-        self.rank[self.product[self.members], panel.store[self.members]] = _ranks(self.sizes)
+        _, block = connected_components(adjacency, directed=False)
+        self.members, self.sizes = np.argsort(block, kind="stable"), np.bincount(block)
+        self.offsets = self.sizes.cumsum() - self.sizes
+        self.rank = np.empty_like(self.members)  # of a series within its block
+        self.rank[self.members] = _ranks(self.sizes)
 
     def at_origin(self, origin: int, nodes: int) -> Iterator[Spans]:
         """Give every series once, at one origin, in batches of about `nodes`."""
@@ -49,17 +46,24 @@ class Sampler:
         return self._batches(np.arange(count), np.full(count, origin), np.ones(count), 1, nodes)
 
     def sample(
-        self, targets: range, windows: float, origins: int, nodes: int, rng: np.random.Generator
+        self,
+        targets: range,
+        worth: np.ndarray,
+        windows: float,
+        origins: int,
+        nodes: int,
+        rng: np.random.Generator,
     ) -> Iterator[Spans]:
         """Draw about `windows` windows that forecast the columns `targets`.
 
-        Error is counted in units, so blocks that sell more are drawn more often, and weighted less.
+        `worth` is what a unit of each series' error counts for. Blocks with more at stake are drawn more
+        often, and weighted less.
         """
         first = np.minimum.reduceat(self.panel.first[self.members], self.offsets)
         # The first and last spans overhang, so that every target is as likely as any other.
         earliest = np.maximum(first, targets.start) - origins
         choices = np.maximum(targets.stop - 1 - earliest, 0)
-        sold = np.nansum(self.panel.units[:, targets.start : targets.stop], axis=1).clip(0)
+        sold = np.nansum(self.panel.units[:, targets.start : targets.stop], axis=1).clip(0) * worth
         volume = np.add.reduceat(sold[self.members], self.offsets) / self.sizes / np.maximum(choices, 1)
         importance = np.sqrt(volume / max(volume.mean(), 1e-9) + 0.05)
         probability = importance * choices / (importance @ choices)
@@ -79,12 +83,9 @@ class Sampler:
             sizes = self.sizes[block[batch]]
             span, rank = np.repeat(batch, sizes), _ranks(sizes)
             series = self.members[self.offsets[block[span]] + rank]
-            links = self.adjacency[self.panel.store[series]].tocoo()
-            other = self.rank[self.product[series[links.row]], links.col]
-            row, sells = links.row[other >= 0], other >= 0
-            among = sparse.coo_array(
-                (links.data[sells], (row, row - rank[row] + other[sells])), shape=(len(series), len(series))
-            )
+            links = self.adjacency[series].tocoo()
+            pairs = links.row, links.row - rank[links.row] + self.rank[links.col]
+            among = sparse.coo_array((links.data, pairs), shape=(len(series), len(series)))
             yield Spans(series, origin[span], origins, weight[span].astype(np.float32), among)
 
 

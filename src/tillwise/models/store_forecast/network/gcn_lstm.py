@@ -7,7 +7,7 @@
 `PaperGcnLstm` forecasts from hₜ alone. The default, `GcnLstm`, departs from it in two lines:
 
     hₜ = LSTM(hₜ₋₁, [Xₜ, g(A, Xₜ)])
-    forecast = level × lift × exp(head(hₜ, the longer past, the plan, the store))
+    forecast = level × lift × season × exp(head(hₜ, the longer past, the plan, the store, the product))
 
 Wei, Liu, Zhang, Liu and Li (2023), "Prediction of Commodity Sales Based on Spatiotemporal Graph Neural
 Network", 计算机系统应用 32(4), 52–65. The numbers of equations and sections are that paper's.
@@ -19,105 +19,18 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn, tensordot
-from torch.nn.functional import embedding, leaky_relu, softplus
+from torch.nn.functional import softplus
 
+from tillwise.models.store_forecast.network.layers import Dense, Embeddings, GraphEncoder
+from tillwise.models.store_forecast.network.windows import Batch
 from tillwise.models.store_forecast.panel import Encoding
 from tillwise.models.store_forecast.settings import ForecastSettings
-from tillwise.models.store_forecast.windows import Batch, propagate
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
-EMBEDDING = 8
 LABEL_DROPOUT = 0.2
 MAX_LOG_RATIO = 8.0
+GATE_SCALE = 0.5
 SIZE_CLASSES = 32  # each a doubling of expected units, from 2^-8 up
-
-
-class GcnConv(nn.Module):
-    """Graph convolution: Â X W."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
-
-    def forward(self, x: Tensor, adjacency: Tensor, present: Tensor) -> Tensor:
-        return self.linear(propagate(adjacency, x))  # (4), before its ReLU
-
-
-class SageConv(nn.Module):
-    """GraphSAGE (section 2.5.3), with no sampling: W [x, the mean of the neighbours' x]."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(2 * inputs, outputs)
-
-    def forward(self, x: Tensor, adjacency: Tensor, present: Tensor) -> Tensor:
-        links = adjacency.bool().float()
-        neighbours = (propagate(links, present) - present).clamp(min=1)
-        return self.linear(torch.cat([x, (propagate(links, x) - x) / neighbours], -1))
-
-
-class GatConv(nn.Module):
-    """Graph attention: Σ α W x over a store and its neighbours, α = softmax(LeakyReLU(a · [W xᵢ, W xⱼ]))."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(inputs, outputs, bias=False)
-        self.attention = nn.Linear(outputs, 2, bias=False)
-        self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor, adjacency: Tensor, present: Tensor) -> Tensor:
-        from torch_geometric.utils import scatter, softmax  # slow to import, and only this layer needs it
-
-        (node, other), x = adjacency.indices(), self.linear(x)
-        own, theirs = self.attention(x).split(1, -1)
-        score = leaky_relu(own.index_select(0, node) + theirs.index_select(0, other), 0.2)
-        share = softmax(score - 1e4 * (1 - present[other]), node, num_nodes=len(x))  # (5)
-        return scatter(share * x.index_select(0, other), node, dim_size=len(x)) + self.bias
-
-
-CONVOLUTIONS = {"gcn": GcnConv, "gat": GatConv, "sage": SageConv}
-
-
-class GraphEncoder(nn.ModuleList):
-    """g(A, X): L graph convolutions, each with a ReLU. A series that has not begun passes nothing on."""
-
-    def __init__(self, inputs: int, outputs: int, settings: ForecastSettings) -> None:
-        kind = CONVOLUTIONS[settings.conv]
-        super().__init__(kind(outputs if layer else inputs, outputs) for layer in range(settings.layers))
-
-    def forward(self, x: Tensor, adjacency: Tensor, present: Tensor) -> Tensor:
-        for convolution in self:  # algorithm 1, for all steps at once
-            x = convolution(x, adjacency, present).relu() * present
-        return x
-
-
-class Dense(nn.Linear):
-    """A linear layer that takes its features on the first axis."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        flat = x.flatten(1)
-        out = self.weight @ flat if self.bias is None else self.bias[:, None].addmm(self.weight, flat)
-        return out.unflatten(1, x.shape[1:])
-
-
-class Embeddings(nn.Module):
-    """Embeddings of several categories, stacked. They start at zero, which is what unseen codes keep."""
-
-    def __init__(self, counts: list[int], dropout: float = 0.0) -> None:
-        super().__init__()
-        self.table = nn.Parameter(torch.zeros(sum(counts), EMBEDDING))
-        self.offsets: Tensor
-        self.register_buffer("offsets", torch.tensor([0, *counts]).cumsum(0)[:-1], persistent=False)
-        self.width, self.dropout = EMBEDDING * len(counts), dropout
-
-    def append_to(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        """Stack the embeddings of `codes` after the features `numbers`, on the first axis."""
-        if not self.width:
-            return numbers
-        vectors = embedding(codes.movedim(0, -1) + self.offsets, self.table)
-        if self.training and self.dropout:  # teaches the network what to do with an unseen code
-            vectors = vectors * (torch.rand_like(vectors[..., :1]) > self.dropout)
-        return torch.cat([numbers, vectors.flatten(-2).movedim(-1, 0)])
 
 
 @dataclass(frozen=True)
@@ -131,6 +44,7 @@ class Widths:
     attributes: int
     identity: list[int]
     labels: list[int]
+    gated: int = 0  # the first features of `ahead`, whose slopes depend on the series' past
 
     @classmethod
     def of(cls, batch: Batch, encoding: Encoding) -> Self:
@@ -138,7 +52,9 @@ class Widths:
             len(x) for x in (batch.steps, batch.summary, batch.ahead, batch.step_numbers, batch.attributes)
         )
         labels = [FIRST_LEVEL + len(category.levels) for category in encoding.covariates.categories]
-        return cls(steps, summary, ahead, numbers, attributes, encoding.label_counts, labels)
+        fixed = [*encoding.store_encoder.categories.values(), *encoding.catalog.encoder.categories.values()]
+        identity = [FIRST_LEVEL + len(levels) for levels in (encoding.products, *fixed)]
+        return cls(steps, summary, ahead, numbers, attributes, identity, labels, batch.echoes)
 
 
 class Network(nn.Module, ABC):
@@ -207,12 +123,14 @@ class GcnLstm(Network):
         # An input that training never had, such as last year's sales, must stay idle when it appears.
         nn.init.zeros_(self.from_ahead.weight)
         self.dropout, self.absolute_share = settings.dropout, settings.absolute_share
-        # All zero, so that training starts from the running mean.
+        # All zero, so that training starts from the running mean and the batch's prior.
         self.head_slopes, self.past_slopes, self.ahead_slopes = (
             nn.Parameter(torch.zeros(width)) for width in (head, past, ahead)
         )
         self.response = nn.Parameter(torch.zeros(widths.numbers))
         self.product_response = nn.Parameter(torch.zeros(widths.identity[0], widths.numbers))
+        if widths.gated:
+            self.gates = nn.Parameter(torch.zeros(widths.gated, context))
 
     def forward(self, batch: Batch) -> Tensor:
         states = self.states(self.labels.append_to(batch.steps, batch.step_labels), batch)
@@ -227,7 +145,10 @@ class GcnLstm(Network):
         response = (self.response + self.product_response.index_select(0, batch.identity[0])).T
         linear = tensordot(self.ahead_slopes, ahead, 1) + tensordot(self.past_slopes, past, 1)
         linear = linear + (batch.plan * response[:, None, None]).sum(0)
-        log_ratio = (tensordot(self.head_slopes, head, 1) + linear) * batch.has_history
+        if self.widths.gated:  # how far a series' own seasons and slopes are to be trusted
+            gates = tensordot(self.gates, context, 1) * GATE_SCALE
+            linear = linear + (batch.ahead[: self.widths.gated] * gates[:, None]).sum(0)
+        log_ratio = (tensordot(self.head_slopes, head, 1) + linear + batch.prior) * batch.has_history
         return batch.expected * (MAX_LOG_RATIO * (log_ratio / MAX_LOG_RATIO).tanh()).exp()
 
     def _dropout(self, x: Tensor) -> Tensor:
@@ -250,7 +171,7 @@ def make_network(widths: Widths, settings: ForecastSettings) -> Network:
 
 
 def poisson_deviance(forecast: Tensor, units: Tensor) -> Tensor:
-    """Give half the Poisson deviance. The mean minimises it, and it weighs each series by its units."""
+    """Give half the Poisson deviance. The mean minimises it, whatever the shape of the noise."""
     return forecast - units + units * (units.abs().clamp(min=1e-9) / forecast).log()
 
 

@@ -6,8 +6,10 @@ import torch
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
 from benchmarks.peers.forecast_per_step import PerStepGcnLstm
-from tests.models.store_forecast.helpers import fit, forecast, small_tables, weeks
-from tillwise.models.store_forecast.gcn_lstm import CONVOLUTIONS, centred_absolute_error, poisson_deviance
+from tests.models.store_forecast.network.fits import forecast
+from tests.models.store_forecast.panels import panel_of
+from tillwise.models.store_forecast.network.gcn_lstm import centred_absolute_error, poisson_deviance
+from tillwise.models.store_forecast.network.layers import CONVOLUTIONS
 from tillwise.preprocessing.store_graph import normalised_adjacency
 
 PAIRS = np.array([[0, 1], [0, 2], [1, 2], [2, 3]])  # node 4 is alone
@@ -46,16 +48,16 @@ def batch(windows):
     return windows.batch(next(windows.sampler.at_origin(100, 1000)))
 
 
-def test_the_fused_network_matches_one_call_per_step(model, batch):
+def test_the_fused_network_matches_one_call_per_step(member, batch):
     torch.testing.assert_close(
-        PerStepGcnLstm(model.network, model.settings).eval()(batch), model.network(batch)
+        PerStepGcnLstm(member.network, member.settings).eval()(batch), member.network(batch)
     )
 
 
-def test_the_first_step_of_the_window_reaches_the_forecast_through_the_lstm(model, batch):
+def test_the_first_step_of_the_window_reaches_the_forecast_through_the_lstm(member, batch):
     steps = batch.steps.clone()
     steps[0, 0] += 2
-    change = model.network(replace(batch, steps=steps)) / model.network(batch) - 1
+    change = member.network(replace(batch, steps=steps)) / member.network(batch) - 1
     assert change.abs().mean() > 1e-5
 
 
@@ -63,9 +65,8 @@ def test_the_first_step_of_the_window_reaches_the_forecast_through_the_lstm(mode
     "settings", [{"conv": "gat", "layers": 2}, {"conv": "sage"}, {"variant": "paper", "learning_rate": 0.05}]
 )
 def test_every_form_of_the_network_learns_a_steady_level(settings):
-    tables = small_tables(weeks(60), stores=12, products=4)
-    _, model = fit(tables, epochs=4, **settings)
-    assert forecast(model, tables["sales"])["forecast"].mean() == pytest.approx(20, rel=0.1)
+    panel = panel_of(np.random.default_rng(0).poisson(20, (12, 4, 60)))
+    assert forecast(*panel, epochs=4, **settings).mean() == pytest.approx(20, rel=0.1)
 
 
 @pytest.mark.parametrize("absolute_share", [0, 0.7])

@@ -8,6 +8,7 @@ floats, because torch's arithmetic is many times faster than its comparisons.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -19,8 +20,9 @@ from tillwise.models.store_forecast.periods import Seasonality
 
 Filter = dict[int, float]  # lag -> weight; lag 0 is the origin itself
 LEVEL = 3  # which of `recent_filters` is the running mean by which a series is scaled
-# The weight of the product's mean in a series' level. It matters only while the series has no history.
+# The weight of a fallback in a series' level. It matters only while the series has no recent history.
 PRIOR = 1e-4
+STEADYING = 0.2  # of the level, added to both sides of a growth rate
 UNKNOWN = -1
 
 
@@ -95,14 +97,16 @@ class FilterBanks:
     recent: FilterBank
     cycles: FilterBank
     yearly: FilterBank
+    quarter: FilterBank  # this year's counterpart of the last of the yearly filters
 
     @classmethod
-    def of(cls, encoding: Encoding, steps: range, device: torch.device) -> Self:
+    @lru_cache(8)
+    def of(cls, seasonality: Seasonality, horizon: int, steps: range, device: torch.device) -> Self:
         """Build the banks for `steps`, which count from the first origin."""
-        seasonality, origins = encoding.calendar.seasonality, range(steps.stop)
+        origins = range(steps.stop)
 
         def by_horizon(filters: Callable[[Seasonality, int], list[Filter]]) -> list[Filter]:
-            each = [filters(seasonality, ahead) for ahead in range(1, encoding.horizon + 1)]
+            each = [filters(seasonality, ahead) for ahead in range(1, horizon + 1)]
             return [weights for alike in zip(*each, strict=True) for weights in alike]
 
         return cls(
@@ -110,6 +114,7 @@ class FilterBanks:
             FilterBank(recent_filters(seasonality), origins, device),
             FilterBank(by_horizon(cycle_filters), origins, device),
             FilterBank(by_horizon(yearly_filters), origins, device),
+            FilterBank([dict.fromkeys(range(seasonality.memory // 4 + 1), 1.0)], origins, device),
         )
 
 
@@ -145,17 +150,26 @@ class Summary:
     usual_change: Tensor  # each covariate's, over the periods that make up the level
 
 
-class History:
+class Past:
     """The past of one batch's nodes."""
 
     def __init__(
-        self, sales: SalesBuffer, banks: FilterBanks, rows: Tensor, origin: Tensor, encoding: Encoding
+        self,
+        sales: SalesBuffer,
+        banks: FilterBanks,
+        rows: Tensor,
+        origin: Tensor,
+        encoding: Encoding,
+        long_mean: Tensor,
     ) -> None:
+        """Where `long_mean`, [step, node], is above zero, it stands in for a level with no recent periods."""
         self._sales, self._banks, self._rows, self._origin = sales, banks, rows, origin
         self._encoding, self._origins = encoding, len(banks.recent.origins)
         sold, known = self._read(banks.levels)
         total, support = banks.levels(sold)[:, 0], banks.levels(known)[:, 0]
         prior = (total[2] + PRIOR * encoding.typical_units) / (support[2] + PRIOR)
+        own = torch.where(long_mean > 0, long_mean, prior)
+        prior = torch.stack([own, prior, prior])
         self._levels = (total + PRIOR * prior) / (support + PRIOR) + 0.002 * prior  # [3, step, node]
         steps = total.shape[1]
         self.sold, self.known = sold[:, -steps:], known[:, -steps:]
@@ -164,7 +178,7 @@ class History:
 
     def steps(self) -> Tensor:
         """Compare each step with the level at that step: [feature, step, node]."""
-        relative = _soft_log(self.sold / self._levels) * self.known
+        relative = soft_log(self.sold / self._levels) * self.known
         return torch.cat([relative, self.known[:1], self.sold[:1].sign()])
 
     def summary(self, changes: Tensor) -> Summary:
@@ -172,7 +186,7 @@ class History:
         bank, level = self._banks.recent, self.level[0]
         sold, known = self._read(bank)
         total, support = bank(sold), bank(known) + PRIOR
-        recent = _soft_log((total / self.level[:, None] + PRIOR) / support)
+        recent = soft_log((total / self.level[:, None] + PRIOR) / support)
         size = torch.stack([level / self._encoding.typical_units, level / self.level[2]]).log_() / 2
 
         # A fourth root is nearly a logarithm, in which promotions add, and yet it takes zeros.
@@ -193,16 +207,36 @@ class History:
         features = torch.cat([recent.flatten(0, 1), size, *shape, volatility])
         return Summary(features, volatility, slope, mean_change[:, LEVEL])
 
-    def seasonal(self) -> list[Tensor]:
-        """Compare the periods in step with each target to the level: [feature, horizon, origin, node]."""
-        cycles, _ = self._against_level(self._banks.cycles)
+    def standing(self) -> list[Tensor]:
+        """Compare earlier years with their level then, as format 1 did: [feature, horizon, origin, node]."""
         yearly, support = self._against_level(self._banks.yearly)
         # Earlier years give the product its season, and the series and store their standing within it.
         # They must not give its level, or a few years of growth would teach that every fall rebounds.
         seen = support.sign_()
         season = (yearly[2, :-1] - yearly[2, -1:]) * seen[2, -1:]
         standing = (yearly[:2] - yearly[2]).mul_(seen[:2])
-        return [cycles.flatten(0, 1), season, standing.flatten(0, 1), seen[0, :1]]
+        return [season, standing.flatten(0, 1), seen[0, :1]]
+
+    def cycles(self) -> Tensor:
+        """Compare the periods in step with each target to the level: [feature, horizon, origin, node]."""
+        return self._against_level(self._banks.cycles)[0].flatten(0, 1)
+
+    def repeat(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the multiple of the level that would sell if earlier years came again, at this year's size.
+
+        It is [3, 2, horizon, origin, node], from the same period and from those around it. With it come
+        whether those periods are known, and the growth since, [3, origin, node].
+        """
+        banks, seasonality = self._banks, self._encoding.calendar.seasonality
+        total, support = (banks.yearly(x).unflatten(1, (3, -1)) for x in self._read(banks.yearly))
+        earlier = total.div_(self.level[:, None, None]).div_(support + PRIOR)
+        sold, known = (banks.quarter(x)[:, 0] for x in self._read(banks.quarter))
+        now = sold / self.level / (known + PRIOR)
+        # Growth counts as far as a whole quarter shows it, both now and then.
+        shown = (support[:, 2, 0] * seasonality.years).clamp(max=1) * known
+        growth = ((now + STEADYING) / (earlier[:, 2, 0] + STEADYING)) ** shown
+        seen = support[:, :2].sign()
+        return (earlier[:, :2] * growth[:, None, None] - 1).mul_(seen).add_(1), seen, growth
 
     def _read(self, bank: FilterBank) -> tuple[Tensor, Tensor]:
         return self._sales.read(self._rows, self._origin, bank)
@@ -210,9 +244,9 @@ class History:
     def _against_level(self, bank: FilterBank) -> tuple[Tensor, Tensor]:
         """Give a bank's averages over the level, and their support: [3, filter, horizon, origin, node]."""
         total, support = (bank(x).unflatten(1, (-1, self._encoding.horizon)) for x in self._read(bank))
-        return _soft_log(total.div_(self.level[:, None, None]).add_(PRIOR).div_(support + PRIOR)), support
+        return soft_log(total.div_(self.level[:, None, None]).add_(PRIOR).div_(support + PRIOR)), support
 
 
-def _soft_log(ratio: Tensor) -> Tensor:
+def soft_log(ratio: Tensor) -> Tensor:
     """Take a logarithm that is zero at one and finite at zero. Overwrites `ratio`."""
     return ratio.mul_(0.8).add_(0.2).log_().mul_(1.5)

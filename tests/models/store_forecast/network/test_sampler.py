@@ -5,7 +5,8 @@ import torch
 
 def test_weighted_draws_count_every_window_alike(windows):
     targets = range(30, 60)
-    draws = windows.sampler.sample(targets, 400_000, 8, 10_000, np.random.default_rng(0))
+    worth = np.random.default_rng(0).lognormal(size=len(windows.panel.keys))
+    draws = windows.sampler.sample(targets, worth, 400_000, 8, 10_000, np.random.default_rng(0))
     units, weight = (
         torch.cat(x, -1)[0] for x in zip(*(windows.outcomes(s, targets) for s in draws), strict=True)
     )

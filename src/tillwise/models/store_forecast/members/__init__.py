@@ -1,0 +1,1 @@
+"""The forecasters that a blend is made of. Each is a `Member`."""

@@ -1,0 +1,63 @@
+"""Opens format 1, in which a version was a GCN-LSTM alone. It becomes a blend of one, with no archive."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import pandas as pd
+
+from tillwise.data.state import State, Stored
+from tillwise.models.store_forecast.archive import Archive
+from tillwise.models.store_forecast.attributes import Catalog
+from tillwise.models.store_forecast.blend import Blend
+from tillwise.models.store_forecast.ensemble import Ensemble, Forecast
+from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm
+from tillwise.models.store_forecast.members.history import Closures
+from tillwise.models.store_forecast.network import released
+from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.pretrained import Pretrained
+from tillwise.models.store_forecast.quantiles import Quantiles
+from tillwise.models.store_forecast.settings import NETWORK
+
+
+@dataclass(frozen=True)
+class _Added:
+    """What a model gains, under the names that `ForecastModel` gives them."""
+
+    ensemble: Annotated[Ensemble, Stored(prefix="ensemble.")]
+    archive: Annotated[Archive, Stored(prefix="archive.")]
+
+
+def model_to_format_2(state: State) -> State:
+    """The version keeps its `intervals`, and so its quantiles are left empty."""
+    unused, horizon = Quantiles(Closures({}, {}, {}), [], [], [], False), state.facts["encoding"]["horizon"]
+    ensemble = Ensemble(
+        {NETWORK: released.member_of(state)}, Blend({NETWORK: 1.0}), unused, Pretrained(), horizon
+    )
+    added = State.of(_Added(ensemble, Archive.empty()))
+    facts = state.facts | added.facts | {"settings": state.facts["settings"] | {"method": NETWORK}}
+    return _with_catalog(State(state.frames | added.frames, state.arrays | added.arrays, facts))
+
+
+def dataset_to_format_2(state: State) -> State:
+    split = state.facts["split"] | {"scored": state.facts["split"]["test"]}
+    frames = state.frames | {"rows": pd.DataFrame()}
+    return _with_catalog(replace(state, frames=frames, facts=state.facts | {"split": split}))
+
+
+def forecast_at_format_1(
+    ensemble: Ensemble, intervals: dict[str, list[float]], panel: Panel, encoding: Encoding, origin: int
+) -> Forecast:
+    member = ensemble.members[NETWORK]
+    assert isinstance(member, GraphLstm)
+    found = released.forecast(
+        member, State(facts=intervals).build(released.Intervals), panel, encoding, origin
+    )
+    columns = dict(zip(("forecast", "lower", "upper"), found, strict=True))
+    return Forecast(columns, {NETWORK: found[0]}, panel.is_open([origin])[:, 0])
+
+
+def _with_catalog(state: State) -> State:
+    catalog = State.of(Catalog.empty())
+    frames = state.frames | {f"catalog.{name}": frame for name, frame in catalog.frames.items()}
+    encoding = state.facts["encoding"] | {"catalog": catalog.facts}
+    return replace(state, frames=frames, facts=state.facts | {"encoding": encoding})
