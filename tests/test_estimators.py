@@ -160,7 +160,7 @@ def test_a_saved_model_and_a_result_go_through_the_gate(model, result, tmp_path)
     assert "Version 1 is the champion." in cli("register", tmp_path / "fitted")
     result.save(tmp_path / "evaluated")
     assert "is the challenger" in cli("register", tmp_path / "evaluated")
-    ProductSegments(**SETTINGS).fit(products=three_groups(spread=25)).save(tmp_path / "worse")
+    ProductSegments(**SETTINGS, k=6).fit(products=three_groups()).save(tmp_path / "worse")
     assert "failed the gate" in cli("register", tmp_path / "worse")
 
     details = status()["details"]

@@ -58,6 +58,10 @@ DAMAGE = {
     "lost its end": (lambda rows: rows[rows["date"] < "2025-12-01"], "to 2025-11-30 in"),
     "lost its start": (lambda rows: rows[rows["date"] > "2024-06-01"], "covers 2024-06-02 to"),
     "lost two stores": (lambda rows: rows[rows["store_id"] > "S0001"], "rows on the dates that both cover"),
+    "stores missing last week": (
+        lambda rows: rows[~last_week(rows) | (rows["store_id"] > "S0004")],
+        "rows after 2025-12-21",
+    ),
     "doubled": (lambda rows: pd.concat([rows, rows]), "50% repeated rows"),
     "last week twice": (
         lambda rows: pd.concat([rows, rows[last_week(rows)]]),
@@ -145,3 +149,17 @@ def test_the_next_rows_of_a_sorted_export_may_be_resumed_from(real_data, size):
         assert exports.changes(champions, new, resumes=True) == ""
         if size > 100:
             assert "'price'" in exports.changes(champions, new.assign(price=new["price"] * 100), resumes=True)
+
+
+def test_new_rows_are_judged_by_themselves_when_the_whole_stream_is_resumed_from(listings):
+    rows = listings.rows
+    in_cents = rows.assign(price=rows["price"] * np.where(rows.index < 1400, 1, 100))
+    assert listings.changes(rows[:1400], rows, resumes=True) == ""
+    assert "'price'" in listings.changes(rows[:1400], in_cents, resumes=True)
+
+
+def test_a_champion_that_recorded_no_dates_still_shows_a_lost_end_and_repeats(sales):
+    rows = sales.rows
+    assert sales.changes(rows[rows["date"] < "2025-06-01"], rows, released=True) == ""
+    assert "rows, against" in sales.changes(rows, rows[rows["date"] < "2025-10-20"], released=True)
+    assert "50% are repeats" in sales.changes(rows, pd.concat([rows, rows]), released=True)

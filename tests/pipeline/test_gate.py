@@ -32,7 +32,7 @@ def reasons_for_failing(version):
 
 def retrain(rows, tmp_path, **settings):
     rows.to_csv(tmp_path / "new.csv", index=False)
-    return train_segments(tmp_path / "new.csv", "--out", tmp_path, promotion="auto", **settings)
+    return train_segments(tmp_path / "new.csv", "--out", tmp_path, **{"promotion": "auto"} | settings)
 
 
 def test_worse_settings_lose_to_the_champions_on_the_same_split(tmp_path):
@@ -50,9 +50,9 @@ def test_worse_settings_lose_to_the_champions_on_the_same_split(tmp_path):
 
 
 def test_another_k_is_not_held_to_the_champions_silhouette(champion, tmp_path):
-    printed = retrain(three_groups(), tmp_path, k=6)
+    printed = retrain(three_groups(), tmp_path, k=6, promotion="approve")
     assert "cannot be compared with the champion, version 1 (it has k=6, and version 1 has k=3)" in printed
-    assert status()["champion"] == 2
+    assert status()["challenger"] == 2
     assert (tmp_path / "report.html").read_text().count("not run") == 2
 
 
@@ -93,7 +93,7 @@ def test_a_damaged_export_waits_for_a_person_even_under_auto(champion, tmp_path,
 
 
 def test_the_advice_and_both_versions_data_are_told(champion, tmp_path):
-    printed = retrain(three_groups(rows=300, seed=1), tmp_path)
+    printed = retrain(three_groups(rows=300, seed=1), tmp_path, promotion="approve")
     assert "This version is level with the champion, version 1 (" in printed and "promote it" in printed
     report = (tmp_path / "report.html").read_text()
     assert all(text in report for text in ("version 1 (champion)", "products.csv", ">240<", ">300<"))

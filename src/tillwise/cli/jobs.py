@@ -108,12 +108,9 @@ def register(bundle: Path, model: str | None) -> None:
 
 
 def _print_registered(registered: "Registered", out: Path | None) -> None:
-    verdict = registered.record.verdict
-    lines = [
-        registered.standing,
-        *([verdict.advice] if verdict and verdict.passed and verdict.advice else []),
-    ]
-    if registered.awaits_approval:
+    lines, verdict = [registered.standing], registered.record.verdict
+    if registered.awaits_approval and verdict:
+        lines.append(verdict.advice)
         lines.append(
             f"Promote it with: tillwise promote {registered.record.job.model} {registered.version.number}"
         )

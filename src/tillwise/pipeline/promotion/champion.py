@@ -53,7 +53,7 @@ class Contestant:
         return cls(f"version {version.number}", stored, scores, exports, run.tags["data_fingerprint"])
 
     def setting(self, name: str) -> object:
-        return getattr(pick(self.stored.spec.settings, self.stored.manifest.settings), name)
+        return getattr(pick(self.stored.spec.settings, self.stored.settings), name)
 
     def columns(self) -> dict[str, list[str]]:
         """List the attributes that it learned from, by table."""
@@ -80,7 +80,7 @@ class Contest:
         """Test the champion's settings on this split. Its weights may have seen the test rows."""
         used = record.training.settings
         keep = {*job.spec.data_settings.model_fields, "device"}
-        theirs = champion.stored.manifest.settings | {k: v for k, v in used.items() if k in keep}
+        theirs = champion.stored.settings | {k: v for k, v in used.items() if k in keep}
         try:
             if pick(job.spec.settings, theirs) == pick(job.spec.settings, used):
                 scores = Scores(record.metrics, record.replicates.get("model", {}))
@@ -170,23 +170,30 @@ class Contest:
         objective = next(objective for objective in self.job.spec.objectives if not objective.only_for)
         gap, champion = self._on_this_split(objective), f"the champion, {self.champion.name}"
         if not isinstance(gap, Gap):
-            found, advice = (
-                f"cannot be compared with {champion}",
-                "promote it if that change is what you want",
-            )
-            found += f" ({gap.rstrip('.')})"
+            found = f"cannot be compared with {champion} ({gap.rstrip('.')})"
+            advice = "promote it if that change is what you want"
         elif gap.standing == "level":
-            found = f"is level with {champion} ({gap.size} apart on {objective.metric})"
-            same = self.ours.fingerprint == self.champion.fingerprint
-            advice = "either will do" if same else "promote it, since it has learned from fresher data"
+            # With the same settings, the gap is that of the version to itself.
+            how = f"{gap.size} apart on {objective.metric}" if gap.lead else "its settings score the same"
+            found, advice = f"is level with {champion} ({how})", self._by_data()
         else:
             found = f"is {gap.standing} than {champion}, by {gap.size} on {objective.metric}"
             advice = (
                 "promote it" if gap.standing == "better" else "keep the champion, unless its data is stale"
             )
         if verdict.holds or not verdict.passed:
-            advice = "keep the champion" + " until you have checked the warning below" * verdict.passed
+            advice = "keep the champion" + " until you have checked its warning" * verdict.passed
         return f"This version {found}: {advice}."
+
+    def _by_data(self) -> str:
+        if self.ours.fingerprint == self.champion.fingerprint:
+            return "either will do"
+        theirs = self.champion.exports
+        if any(
+            export.is_later_than(theirs[name]) for name, export in self.ours.exports.items() if name in theirs
+        ):
+            return "promote it, since it has learned from later dates"
+        return "promote it if its data is the fresher"
 
     def _data(self) -> Grid:
         rows = [

@@ -21,6 +21,7 @@ SHARED_ROWS = (0.95, 1.25)  # of the champion's, on shared dates: a few are canc
 SHARED_SIZE, NEWER_SIZE = 1.25, 3.0  # factors by which a column's typical size may change
 CORNER = 2.5  # standard deviations: a small file may all come from one corner of the shop
 MORE_REPEATS = 0.2
+STEADY_SPANS = 4
 LEAST_ROWS, LEAST_SHARED_DAYS = 30, 10
 
 
@@ -49,12 +50,17 @@ class Export:
             return "not recorded"
         return f"{self.days.index[0]:%Y-%m-%d} to {self.days.index[-1]:%Y-%m-%d}" if self.is_dated else "none"
 
+    def is_later_than(self, other: "Export") -> bool:
+        if self.days is None or other.days is None or not (self.is_dated and other.is_dated):
+            return False
+        return bool(self.days.index[-1] > other.days.index[-1])
+
     def summary(self, column: str) -> dict[str, Any] | None:
         return self.profile.facts["columns"][self.table].get(column)
 
 
 def changes(then: Export, now: Export, columns: Iterable[str], resumes: bool) -> Iterator[str]:
-    """Say how `now` is damaged or sharply changed. A table for a resumed run holds new rows alone."""
+    """Say how `now` is damaged or sharply changed. A resumed run's table may hold new rows alone."""
     table, stretches = now.table, _stretches(then, now, resumes)
     if not resumes and (why := _shrinkage(then, now, stretches)):
         yield f"{table} {why}."
@@ -85,6 +91,20 @@ class _Stretch:
             return _against(f"has {share:.0%} repeated rows{self.where}", f"{was:.0%}")
         return None
 
+    def thinned(self) -> str | None:
+        """Catch stores or days missing from the newer dates, if every period used to have as many rows."""
+        end, span = self.then.index[-1], self.now.index[-1] - self.then.index[-1]
+        if self.shared or self.then.index[0] > end - STEADY_SPANS * span:
+            return None
+        had = self.then["rows"].groupby((end - self.then.index) // span).sum().reindex(range(STEADY_SPANS))
+        if (
+            not had.hasnans
+            and had.min() > 0.95 * had.max()
+            and (rows := self.now["rows"].sum()) < 0.85 * had.min()
+        ):
+            return _against(f"has {rows:,} rows{self.where}", f"{had.min():,.0f} in as long a time")
+        return None
+
     def column_changes(self, column: str) -> Iterator[str]:
         yield from filter(None, [self._emptied(column)])
         if f"log:{column}" in self.then and f"log:{column}" in self.now:
@@ -94,7 +114,7 @@ class _Stretch:
         was, share = (days[f"filled:{column}"].sum() / days["rows"].sum() for days in (self.then, self.now))
         # A column that is seldom filled, such as a promotion or a return, may well be empty for a while.
         least = 0.7 if self.shared else 0.5 if was > 0.95 else 0.0 if self.where else 0.1
-        if share < least * was and was * self.now["rows"].sum() >= LEAST_ROWS:
+        if share < least * was and was * self.now["rows"].sum() >= LEAST_ROWS / (3 if was > 0.95 else 1):
             return _against(f"is blank or zero in {1 - share:.0%} of rows{self.where}", f"{1 - was:.0%}")
         return None
 
@@ -132,16 +152,17 @@ def _stretches(then: Export, now: Export, resumes: bool) -> list[_Stretch]:
     if then.days is None or now.days is None:
         return []
     old, new = then.days, now.days
-    if then.is_dated and now.is_dated and not resumes:
-        first, last = max(old.index[0], new.index[0]), min(old.index[-1], new.index[-1])
-        shared = [
-            days[(days.index > first) & (days.index < last)] for days in (old, new)
-        ]  # ends may be partial
-        if min(map(len, shared)) >= LEAST_SHARED_DAYS:
-            later = new[new.index > last]
-            stretches = [_Stretch(shared[0], shared[1], " on the dates that both cover", shared=True)]
-            return stretches + [_Stretch(old, later, f" after {last:%Y-%m-%d}")] * (len(later) > 0)
-    return [_Stretch(old, new, "", resumed=resumes)]
+    whole = [_Stretch(old, new, "", resumed=resumes)]
+    if not (then.is_dated and now.is_dated):
+        return whole
+    first, last = max(old.index[0], new.index[0]), min(old.index[-1], new.index[-1])
+    later = new[new.index > old.index[-1]]
+    newer = [_Stretch(old, later, f" after {old.index[-1]:%Y-%m-%d}", resumed=resumes)] * (len(later) > 0)
+    # The first and last days may be partial.
+    was, still = (days[(days.index > first) & (days.index < last)] for days in (old, new))
+    if resumes or min(len(was), len(still)) < LEAST_SHARED_DAYS:
+        return whole + newer
+    return [_Stretch(was, still, " on the dates that both cover", shared=True), *newer]
 
 
 def _shrinkage(then: Export, now: Export, stretches: list[_Stretch]) -> str | None:
@@ -156,9 +177,15 @@ def _shrinkage(then: Export, now: Export, stretches: list[_Stretch]) -> str | No
         had, rows = shared.then["rows"].sum(), shared.now["rows"].sum()
         if not SHARED_ROWS[0] <= rows / had <= SHARED_ROWS[1]:
             return _against(f"has {rows:,} rows{shared.where}", f"{had:,}")
-    elif now.rows < SHRUNK * then.rows:
-        return _against(f"has {now.rows:,} rows", f"{then.rows:,}")
-    return None
+        return stretches[-1].thinned()
+    rows = _against(f"has {now.rows:,} rows", f"{then.rows:,}")
+    if then.days is None and now.days is not None:  # nothing but the count can show a lost end, or repeats
+        repeats = now.days["repeats"].sum() / now.days["rows"].sum()
+        if repeats > MORE_REPEATS and now.rows > SHARED_ROWS[1] * then.rows:
+            return f"{rows}, and {repeats:.0%} are repeats"
+        if now.is_dated and now.rows < SHARED_ROWS[0] * then.rows:
+            return rows
+    return rows if now.rows < SHRUNK * then.rows else None
 
 
 def _shift(then: Export, now: Export, column: str) -> str | None:
