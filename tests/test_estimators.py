@@ -160,14 +160,14 @@ def test_a_saved_model_and_a_result_go_through_the_gate(model, result, tmp_path)
     assert "Version 1 is the champion." in cli("register", tmp_path / "fitted")
     result.save(tmp_path / "evaluated")
     assert "is the challenger" in cli("register", tmp_path / "evaluated")
-    ProductSegments(**SETTINGS, k=6).fit(products=three_groups()).save(tmp_path / "worse")
+    ProductSegments(**SETTINGS, seed=6).fit(products=three_groups(spread=25)).save(tmp_path / "worse")
     assert "failed the gate" in cli("register", tmp_path / "worse")
 
     details = status()["details"]
     assert details["1"]["metrics"] == details["2"]["metrics"] == {"silhouette": result.metrics["silhouette"]}
     rows = three_groups(seed=1)
     assert tillwise.load(f"{SEGMENTS}@champion").predict(products=rows).equals(model.predict(products=rows))
-    assert tillwise.load(f"{SEGMENTS}@3").k == 6
+    assert tillwise.load(f"{SEGMENTS}@3").seed == 6
     with pytest.raises(InputError, match="Did you mean 'champion'"):
         tillwise.load(f"{SEGMENTS}@champ")
     for place in ("3", "challenger"):

@@ -36,5 +36,5 @@ def test_the_planned_average_is_of_the_same_weekday_and_promotion():
     alike = sales.assign(day=sales["date"].dt.day_of_week)
     means = alike[9:100].groupby(["day", "promotion"])["units"].mean()
     np.testing.assert_allclose(
-        found[0, 0], alike[100:104].join(means, on=["day", "promotion"], lsuffix="_")["units"], 1e-6
+        found[0, 0], means[pd.MultiIndex.from_frame(alike[100:104][["day", "promotion"]])], 1e-6
     )

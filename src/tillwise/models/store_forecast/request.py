@@ -91,6 +91,12 @@ class Request:
             last += 1
         return first, last
 
+    @cached_property
+    def _unplanned(self) -> pd.DataFrame:
+        """Whether no row at all plans a column: [period forecast, planned column]."""
+        ahead = self.periods[1] + 1 + np.arange(self.encoding.horizon)
+        return self.part("plan").groupby("date").sum().reindex(ahead, fill_value=0) == 0
+
     def _without_corrections(self, days: np.ndarray) -> np.ndarray:
         """Drop a few lone rows well before the others, which do not mean that the days between were empty."""
         rows = self.part("days").groupby("date")["rows"].sum()[days.astype("M8[us]")].cumsum().to_numpy()
@@ -115,8 +121,7 @@ class Request:
         if absent := [name for name in covariates.past_names if name not in given]:
             remarks.note(f"sales lacks {', '.join(absent)}, whose past is taken to have been as usual.")
         (first, last), horizon = self.periods, self.encoding.horizon
-        planned = self.part("plan").groupby("date").sum().reindex(last + 1 + np.arange(horizon), fill_value=0)
-        if (unplanned := (planned == 0).sum()).any():
+        if (unplanned := self._unplanned.sum()).any():
             names = ", ".join(unplanned.index[unplanned > 0])
             remarks.note(
                 f"sales has no plan for {names} in {unplanned.max()} of the {horizon} {noun}s forecast, so "
@@ -167,18 +172,15 @@ class Request:
         panel = Panel.build(observed, totals, encoding, int(periods[0]), last, covered)
         panel.units[np.ix_(~panel.keys["product_id"].isin(given), ~archived)] = np.nan
         if len(archive.rows) and calendar.frequency == "daily":
-            _plan_by_weekday(panel, observed)
+            _plan_by_weekday(panel, self._unplanned.to_numpy(bool)[:, : panel.numbers.shape[2]])
         return panel, encoding
 
 
-def _plan_by_weekday(panel: Panel, observed: Observations) -> None:
-    """Give an unplanned number its weekday's value if that has long been the same, as Sunday's Open is 0."""
-    count, width, numbers = panel.numbers.shape
-    ahead, column = np.arange(width - panel.length), observed.period - panel.start - panel.length
+def _plan_by_weekday(panel: Panel, unplanned: np.ndarray) -> None:
+    """With no plan, give a number its weekday's value if that has long held, as Sunday's Open does."""
     if panel.length < 7 * STEADY_WEEKS:
         return
-    planned, future = np.zeros((count, len(ahead), numbers), bool), (column >= 0) & (column < len(ahead))
-    planned[observed.series[future], column[future]] = ~np.isnan(observed.covariates[future, :numbers])
-    earlier = panel.numbers[:, panel.length + ahead % 7 - 7 * np.arange(1, STEADY_WEEKS + 1)[:, None]]
+    weeks_back = 7 * np.arange(1, STEADY_WEEKS + 1)[:, None]
+    earlier = panel.numbers[:, panel.length + np.arange(len(unplanned)) % 7 - weeks_back]
     steady = (earlier == earlier[:, :1]).all(axis=1)
-    np.copyto(panel.numbers[:, panel.length :], earlier[:, 0], where=steady & ~planned)
+    np.copyto(panel.numbers[:, panel.length :], earlier[:, 0], where=steady & unplanned)
