@@ -9,6 +9,7 @@ from tillwise.errors import InputError
 from tillwise.models.store_forecast import backtest as backtests
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
+from tillwise.models.store_forecast.members.history import History
 from tillwise.models.store_forecast.periods import SEASONALITIES
 from tillwise.models.store_forecast.quantiles import LEVELS, Quantiles
 
@@ -21,7 +22,7 @@ def quantiles_of(kinds, panel, encoding, stop, levels=LEVELS):
     members = {name: kind.fit(panel, encoding, stop, FITTING) for name, kind in kinds.items()}
     forecasts = {name: member.forecast(panel, encoding, stop - 1) for name, member in members.items()}
     quantiles = State.of(Quantiles.fit(backtest, blend, encoding)).build(Quantiles)
-    return quantiles.at(levels, blend, forecasts, panel, encoding, stop - 1)
+    return quantiles.at(levels, blend, forecasts, History.at(panel, encoding, quantiles.closures, stop - 1))
 
 
 @pytest.fixture(scope="module")

@@ -88,8 +88,8 @@ class Ensemble:
         """Forecast the periods after the column `origin`. Series not `wanted` skip the slow Chronos-2."""
         means = {name: member.forecast(panel, encoding, origin) for name, member in self.members.items()}
         mean = self.blend.mean(means)
-        quantiles = self.quantiles.at(INTERVAL + levels, self.blend, means, panel, encoding, origin)
         history = self.history(panel, encoding, origin)
+        quantiles = self.quantiles.at(INTERVAL + levels, self.blend, means, history)
         if share := self.pretrained.weight:
             series = np.arange(len(mean)) if wanted is None else np.flatnonzero(wanted)
             means[CHRONOS], theirs = mean.copy(), quantiles.copy()
@@ -112,7 +112,7 @@ class Ensemble:
             history = self.history(panel, encoding, origin)
             series = history.sample(count, rng)
             means = {name: each[:, index] for name, each in backtest.forecasts.items()}
-            ours = self.quantiles.at(DECILES, self.blend, means, panel, encoding, origin)[series]
+            ours = self.quantiles.at(DECILES, self.blend, means, history)[series]
             theirs = self.pretrained.forecast(history, series, DECILES)[1]
             scale = known_mean(np.abs(np.diff(history.units[series])))
             parts.append((ours, theirs, backtest.actual[series, index], scale))

@@ -15,7 +15,7 @@ from tillwise.errors import InputError
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
 from tillwise.models.store_forecast.members.history import Closures, History, known_mean, recency
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Encoding
 
 LEVELS = np.arange(1, 100) / 100  # those tabulated
 MOST_BANDS, BAND_ROWS = 10, 800
@@ -61,18 +61,12 @@ class Quantiles:
         )
 
     def at(
-        self,
-        levels: Sequence[float],
-        blend: Blend,
-        forecasts: Mapping[str, np.ndarray],
-        panel: Panel,
-        encoding: Encoding,
-        origin: int,
+        self, levels: Sequence[float], blend: Blend, forecasts: Mapping[str, np.ndarray], history: History
     ) -> np.ndarray:
         """Give quantiles [series, horizon, level] around the blend of the members' forecasts."""
         if outside := [level for level in levels if not LEVELS[0] <= level <= LEVELS[-1]]:
             raise InputError(f"quantiles must be from {LEVELS[0]} to {LEVELS[-1]}, and {outside[0]} is not.")
-        history, mean = History.at(panel, encoding, self.closures, origin), blend.mean(forecasts)
+        mean = blend.mean(forecasts)
         features, size = _features(history, mean, [forecasts[name] for name in blend.weights])
         spread = features @ self.slopes
         table = np.array([np.interp(levels, LEVELS, row) for row in self.table])

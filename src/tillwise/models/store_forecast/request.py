@@ -61,9 +61,13 @@ class Request:
         return self.aggregates.loc[self.aggregates[_PART] == name, list(columns)].rename(columns=columns)
 
     @cached_property
+    def _rows_by_day(self) -> pd.Series:
+        return self.part("days").groupby("date")["rows"].sum()
+
+    @cached_property
     def _days(self) -> tuple[np.ndarray, pd.Series]:
         """The days with sales, and apart from them the stray days, with their rows."""
-        rows = self.part("days").groupby("date")["rows"].sum()
+        rows = self._rows_by_day
         if rows.empty:
             raise InputError(
                 "Column 'units' of sales is empty in every row. Give the latest sales with the plan."
@@ -99,7 +103,7 @@ class Request:
 
     def _without_corrections(self, days: np.ndarray) -> np.ndarray:
         """Drop a few lone rows well before the others, which do not mean that the days between were empty."""
-        rows = self.part("days").groupby("date")["rows"].sum()[days.astype("M8[us]")].cumsum().to_numpy()
+        rows = self._rows_by_day[days.astype("M8[us]")].cumsum().to_numpy()
         usual = np.diff(self.archive.days[-30:]).max(initial=0)
         lone = np.flatnonzero(
             (rows[:-1] <= FEW_ROWS) & (np.diff(days) > 3 * usual) & (len(self.archive.days) > 1)

@@ -88,6 +88,11 @@ def days_from_easter(dates: pd.DatetimeIndex) -> np.ndarray:
     return np.asarray((dates - pd.DatetimeIndex(dates.year.map(easters))).days)
 
 
+def days_from_new_year(dates: pd.DatetimeIndex) -> np.ndarray:
+    """Count the days since the nearest New Year's Day, as if no year had a leap day."""
+    return (np.asarray(dates.day_of_year) - dates.is_leap_year * (dates.month > 2) + 180) % 365 - 181
+
+
 def _calendar_terms(calendar: Calendar, periods: np.ndarray, annual: bool) -> Iterator[Term]:
     dates, frequency = pd.DatetimeIndex(calendar.labels(periods)), calendar.frequency
     day, days = np.asarray(dates.day), np.asarray(dates.days_in_month)
@@ -108,7 +113,7 @@ def _calendar_terms(calendar: Calendar, periods: np.ndarray, annual: bool) -> It
         return
     # Easter moves, and the turn of the year is too sharp for waves.
     easter = days_from_easter(dates)
-    new_year = (np.asarray(dates.day_of_year) - dates.is_leap_year * (dates.month > 2) + 180) % 365 - 181
+    new_year = days_from_new_year(dates)
     if frequency == "daily":
         spans = [(easter, (-13, -6, -2, 0, 2, 7)), (new_year, (-22, -15, -11, -8, -7, -5, -1, 0, 1, 4))]
         for offset, edges in spans:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tillwise.data.state import Stored
 from tillwise.models.store_forecast.members.history import Closures, History, ratio
-from tillwise.models.store_forecast.members.terms import days_from_easter
+from tillwise.models.store_forecast.members.terms import days_from_easter, days_from_new_year
 from tillwise.models.store_forecast.network.habits import Habits
 from tillwise.models.store_forecast.network.lift import fit_lift, log_lift
 from tillwise.models.store_forecast.network.links import Links
@@ -146,7 +146,7 @@ def _dates(calendar: Calendar, periods: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _feasts(calendar: Calendar, periods: np.ndarray) -> np.ndarray:
     """Give the features of `KNOTS`: [period, feature]."""
     dates = pd.DatetimeIndex(calendar.labels(periods))
-    new_year = (np.asarray(dates.day_of_year) - dates.is_leap_year * (dates.month > 2) + 180) % 365 - 181
+    new_year = days_from_new_year(dates)
     month_end = np.where(dates.day > 15, dates.day - dates.days_in_month, dates.day)
     offsets = zip((days_from_easter(dates), new_year, month_end), KNOTS[calendar.frequency], strict=True)
     tents = [np.interp(days, knots, peak) for days, knots in offsets for peak in np.eye(len(knots))[1:-1]]
