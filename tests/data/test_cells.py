@@ -1,6 +1,7 @@
 """How one column's cells are read."""
 
-from datetime import date, datetime
+import re
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -39,6 +40,23 @@ def read(kind, cells, **options):
             [3.5, -2, -4, 1, 12.5, 1000, 1000, 0.5],
         ),
         (["-", "—", "", " ", None, "N/A", "#N/A", "NULL", "1"], [None] * 8 + [1]),
+        (["312", "1.396", "2.250"], [312, 1396, 2250]),
+        (["312", "1,396", "2,250"], [312, 1396, 2250]),
+        (["1.250", "2.500", "12.000"], [1.25, 2.5, 12]),
+        (["12", "1.250", "0.750"], [12, 1.25, 0.75]),
+        (["5", "1.234", "7.891", "6.002"], [5, 1.234, 7.891, 6.002]),
+        (["Rp576.000", "Rp 129.000"], [576_000, 129_000]),
+        (["250.000 ₫", "99.000 ₫"], [250_000, 99_000]),
+        (["Rs. 1,23,456.50", "Rs 499/-"], [123_456.5, 499]),
+        (["AU $3,000.00", "AU $5.00"], [3000, 5]),
+        (["1,179.5 favourites", "1 favourite", "0"], [1179.5, 1, 0]),
+        (["12 kg", "0.5kg"], [12, 0.5]),
+        (["500 ml", "750ml"], [500, 750]),
+        (["1000+", "2万+", "1.5万", "已售300+件", "177"], [1000, 20_000, 15_000, 300, 177]),
+        (["1.2K sold", "3M sold", "45 sold"], [1200, 3e6, 45]),
+        (["00:02:15", "1:00:00", "2:15", "0", "1 day, 0:00:01", None], [135, 3600, 135, 0, 86_401, None]),
+        (["2m 15s", "45s", "1h 2m", "2分15秒"], [135, 45, 3720, 135]),
+        (["#DIV/0!", "#WERT!", "#¡VALOR!", "2"], [None, None, None, 2]),
         ([1.234, "2,5", Decimal("3.125"), 4], [1.234, 2.5, 3.125, 4]),
     ],
 )
@@ -51,7 +69,9 @@ def test_numbers(cells, expected):
     [
         (["1,234", "5"], "row 1.*decimal_mark=point"),
         (["1.5", "2.5", "3,5"], "row 3.*'3,5' is not a number"),
-        (["12 kg"], "'12 kg' is not a number"),
+        (["12 kg", "500 g"], "'12 kg' is not a number"),
+        (["1.396", "2.241", "3.457", "312"], "row 1.*thousands separator.*decimal_mark"),
+        (["00:02:15", "long"], "row 2.*not a duration"),
         (["1.5", "12,34,5"], "not a number"),
         (["(5"], "not a number"),
         (["1", "inf"], "row 2.*infinite"),
@@ -97,6 +117,9 @@ def test_days(cell):
     [
         *["2024-01-31T18:00", "2024-01-31 18:00:00.000", "2024-01-31T18:00:00Z", "2024-01-31T18:00:00+08:00"],
         *["1/31/2024 6:00 PM", "31.01.2024, 18:00", "2024/1/31 下午6:00:00", 45322.75],
+        *["Jan 31, 2024 6:00:00 p.m. PST", "31.01.2024 18:00 MEZ", "2024-01-31 18:00:00 +0100 CET"],
+        *["Wed Jan 31 18:00:00 AEDT 2024", "2024/01/31 18:00 GMT+8", "2024-01-31 18:00 Europe/Berlin"],
+        *["31 janv. 2024 18:00", "31 de enero de 2024 18:00 (UTC)"],
         pd.Timestamp("2024-01-31 18:00", tz="Asia/Shanghai"),
     ],
 )
@@ -112,11 +135,36 @@ def test_months_and_midnight():
 
 
 @pytest.mark.parametrize(
-    "cell", ["2024-02-30", "31/31/2024", "2024-01-31 25:00", "soon", 7, 202401, True, np.inf]
+    "cell",
+    ["2024-02-30", "31/31/2024", "2024-01-31 25:00", "soon", 7, 202413, 2024.1, "Jan-24", True, np.inf],
 )
 def test_bad_dates(cell):
     with pytest.raises(InputError, match=r"row 1.*is not a date"):
         read("date", [cell])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [202402, 202403],
+        ["2024M02", "2024M03"],
+        ["02.2024", "03.2024"],
+        ["Feb-24", "Mär-24"],
+        ["24-Feb", "24-Mar"],
+    ],
+)
+def test_months_as_spreadsheets_write_them(cells):
+    assert read("date", cells) == [datetime(2024, 2, 1), datetime(2024, 3, 1)]
+
+
+def test_numbers_past_twelve_show_that_they_count_weeks():
+    assert read("date", range(202401, 202420)) == pd.date_range("2024-01-01", periods=19, freq="7D").tolist()
+
+
+def test_days_without_their_year_are_not_taken_for_months():
+    for days in (pd.date_range("2024-01-01", "2024-12-31"), pd.date_range("2024-01-01", periods=9, freq="W")):
+        with pytest.raises(InputError, match="is not a date"):
+            read("date", days.strftime("%b-%d"))
 
 
 def test_one_telling_date_settles_the_order():
@@ -201,6 +249,19 @@ def test_flags():
         (["123456789012345678"], "text", "123456789012345678"),
         ([123456789012345678], "text", "123456789012345678"),
         (["22423"] * 9 + ["85123A"], "text", "22423"),
+        (["5019504636963", "8711441596127"], "text", "5019504636963"),
+        ([96385074, 73513537, 65833254, 40170725, 55123457], "text", "96385074"),
+        ([96385070, 73513531, 65833254, 40170725, 55123457], "number", 96385070),
+        (["38", "40", "42", "44"] * 5 + ["XL"] * 3, "text", "38"),
+        (["0"] * 20 + ["1", "1", "a", "b"], "text", "0"),
+        (["Till 1", "Till 2"], "text", "Till 1"),
+        (["RM101", "RM102"], "text", "RM101"),
+        (["18k", "9k"], "text", "18k"),
+        (["2m", "5m"], "text", "2m"),
+        (["1 year", "6 months"], "text", "1 year"),
+        (["2 years", "1 year"], "number", 2),
+        ([timedelta(seconds=135), timedelta(seconds=5)], "number", 135),
+        (["9999-12-31", "2024-01-31"], "date", None),
         (["NA", "EU"], "text", "NA"),
         (["-", "red"], "text", None),
         ([None, None], "text", None),
@@ -217,12 +278,29 @@ def test_codes_that_are_mostly_digits_get_a_note():
 
 
 def test_a_stray_word_does_not_turn_a_measurement_into_text():
-    raw = pd.DataFrame({"Weight": ["1.5", "20", "3", "4", "about 5"]})
-    with pytest.raises(InputError, match=r"row 5.*'about 5'.*text_columns"):
-        read_frame(raw, "t", ATTRIBUTES)
+    raw = pd.DataFrame({"Weight": ["1.5", "20", "3", "4", "heavy"]})
+    reading = read_frame(raw, "t", ATTRIBUTES)
+    assert plain(reading.frame.Weight) == [1.5, 20, 3, 4, None]
+    assert re.search(r"1 cells that count as blank.*row 5, 'heavy'.*text_columns", reading.notes[0])
     assert read_frame(raw, "t", ATTRIBUTES, options=ReadOptions(text_columns="weight")).kinds == {
         "Weight": "text"
     }
+
+
+def test_a_header_can_show_that_numbers_are_codes():
+    raw = pd.DataFrame({name: [10115, 80331] for name in ("Postal Code", "categoryId", "paid", "SKU count")})
+    assert list(read_frame(raw, "t", ATTRIBUTES).kinds.values()) == ["text", "text", "number", "number"]
+
+
+def test_a_request_is_refused_for_what_a_file_would_get_a_note_on():
+    columns = (Column("id", "id"), Column("weight", "number", blanks=True, attribute=True))
+    raw = pd.DataFrame({"id": [None, *"abcde"], "weight": [1, "heavy", 3, 4, 5, 6]})
+    reading = read_frame(raw, "t", Table("t", "", columns))
+    assert (plain(reading.frame.weight), reading.left_out) == ([None, 3, 4, 5, 6], {"no id": 1})
+    with pytest.raises(InputError, match=r"(?s)needs its id.*'heavy' is not a number"):
+        read_frame(raw, "t", Table("t", "", columns), strict=True)
+    with pytest.raises(InputError, match="needs its id"):
+        read_frame(raw[:2], "t", Table("t", "", columns))
 
 
 def test_columns_that_pass_through_are_neither_refused_nor_changed():

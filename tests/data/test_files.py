@@ -70,6 +70,15 @@ RESAVINGS = {
     "a.csv.xz": lzma.compress(CLEAN.encode()),
     "a.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "a.zip": zipped(**{"orders.csv": CLEAN, "__MACOSX/._orders.csv": "x"}),
+    "packed.csv": gzip.compress(CLEAN.encode()),
+    "unpacked.csv.gz": CLEAN,
+    "book.csv": workbook(a=[line.split(",") for line in CLEAN.splitlines()]),
+    "tabs.xls": CLEAN.replace(",", "\t").encode("utf-16"),
+    "page.xls": "<html><table><tr><td>" + CLEAN.replace(",", "<td>").replace("\n", "<tr><td>") + "</table>",
+    "header-again.csv": CLEAN.replace("\nNA", f"\n{HEADER}NA"),
+    "notes.csv": CLEAN + "Source: the till, exported by the shop\nPrices include VAT",
+    "fenced.csv": f"```\n{CLEAN}```\n",
+    "count.csv": CLEAN + "\n3,record(s) downloaded,\nSeller ID : shop",
     "odd [name] #1.csv": CLEAN,
 }
 
@@ -134,7 +143,10 @@ BROKEN = {
         "row 2.*takes in the rows",
     ),
     "noise.csv": (bytes(range(256)) * 9, "noise.csv"),
-    "book.csv": (workbook(a=[[1]]), "not a text file"),
+    "page.csv": (b"%PDF-1.7", "not a text file"),
+    "cut.xls": ("<table><tr><td>customer_id<tr><td>1", "no whole table"),
+    "cut-in-quote.tsv": (CLEAN.replace(",", "\t") + '1\t2024-01-01\t1\t0\t"Kö', "row 5.*cut short"),
+    "line-break.csv": (HEADER + BODY * 2 + "1,2024-01-01,1\n2,0,Köln\n" + BODY, "row 8.*line break"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-9], "cut short"),
     "two.zip": (zipped(a=CLEAN, b=CLEAN), "holds 2 files"),
     "empty.parquet": ("", "not a whole Parquet file"),
@@ -224,13 +236,40 @@ def test_a_sheet_of_notes_is_passed_over(read_text):
     assert read_text(book, IDS, name="b.xlsx").frame.id.tolist() == ["a"]
 
 
+def test_a_long_cell_a_lone_surrogate_and_a_quoted_path(read_text, tmp_path):
+    assert len(read_text(f'id,text\na,"{"x, " * 47_000}y"\nb,c\n', IDS).frame.text[0]) == 141_001
+    assert read_table(f'"{tmp_path}/file.csv"', IDS).frame.id.tolist() == ["a", "b"]
+    assert read_text('{"id": "a\\ud83d", "\\ud83d": 1}', IDS, name="a.jsonl").frame.id[0] == "a\ufffd"
+
+
+def test_the_index_of_a_parquet_file_is_not_mentioned(read_text):
+    reading = read_text(pd.DataFrame({"id": [*"abc"]}, [5, 1, 9]).to_parquet(), IDS, name="a.parquet")
+    assert (list(reading.frame), reading.notes) == (["id"], [])
+
+
+def test_excels_xml_keeps_its_numbers_and_gaps(read_text):
+    def cell(value, more=""):
+        kind = "String" if isinstance(value, str) else "Number"
+        return f'<Cell{more}><Data ss:Type="{kind}">{value}</Data></Cell>'
+
+    rows = [cell("id") + cell("a") + cell("b"), cell("007") + cell(1.234, ' ss:Index="3"')]
+    book = f'<?xml version="1.0"?><Workbook><Table><Row>{"</Row><Row>".join(rows)}</Row></Table></Workbook>'
+    assert read_text(book, IDS, name="a.xls").frame[["id", "b"]].to_numpy().tolist() == [["007", 1.234]]
+
+
+@pytest.mark.parametrize("title", ['"Best Dad" mug', '"Best Dad mug', '12" pizza'])
+def test_a_tab_separated_file_may_quote_nothing(read_text, title):
+    frame = read_text("id\ttitle\tn\tm\n" + f"a\t{title}\t1\t2\nb\tcup\t3\t5\n" * 2, IDS, name="a.txt").frame
+    assert frame.title.tolist() == [title, "cup"] * 2
+
+
 def test_a_json_list_of_rows(read_text):
     assert read_text('[\n {"id": "a"},\n {"id": 7}\n]', IDS, name="a.json").frame.id.tolist() == ["a", "7"]
 
 
 def test_what_excel_has_damaged_is_named(read_text):
     rows = [[], ["id", "n"], [1234567890123456, 1.5], *[["a", 2.5]] * 4, ["b", "#DIV/0!"]]
-    with pytest.raises(InputError, match=r"(?s)b\.xlsx#a, row 3.*lost digits.*row 8.*#DIV/0!"):
+    with pytest.raises(InputError, match=r"(?s)b\.xlsx#a, row 3.*lost digits"):
         read_text(workbook(a=rows), IDS, name="b.xlsx")
 
 

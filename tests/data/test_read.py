@@ -25,18 +25,17 @@ def test_the_back_office_export(read_text):
     assert reading.frame.iloc[0].tolist() == first
     assert list(reading.kinds.values()) == ["id", "text"] + ["number"] * 6
     assert (reading.rows_read, reading.columns["product_id"]) == (60, "商品ID")
-    with pytest.raises(InputError, match=r"no column 'product_id'.*商品ID.*--column products.product_id="):
-        read_text(export, PRODUCTS)
+    pd.testing.assert_frame_equal(read_text(export, PRODUCTS).frame, reading.frame)
 
 
 def test_every_problem_is_listed_with_its_row(read_text, orders):
     text = (
-        "Orders\n\nCustomer,ordered_at,price,returned\na,2024-01-01,1,no\n\nb,soon,-1,no\nc,2999-01-01,,x\n"
+        "Orders\n\nCustomers,ordered_at,price,returned\na,2024-01-01,1,no\n\nb,soon,-1,no\nc,2999-01-01,,x\n"
     )
     with pytest.raises(InputError) as caught:
         read_text(text, orders)
     expected = [
-        "no column 'customer_id'. Did you mean 'Customer'?",
+        "no column 'customer_id'. Did you mean 'Customers'?",
         "row 6, column 'ordered_at': 'soon' is not a date",
         "row 7, column 'ordered_at': '2999-01-01' is outside the years",
         "row 7, column 'price': the cell has no value",

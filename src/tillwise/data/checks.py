@@ -13,6 +13,7 @@ from tillwise.data.schema import Column
 
 # Dates outside these years are placeholders or typing errors, and would stretch any panel built on them.
 FIRST_YEAR, LAST_YEAR = 1950, 2099
+FEW = 0.25  # of a column's cells
 _EARLIEST, _PAST_LATEST = np.datetime64(f"{FIRST_YEAR}", "us"), np.datetime64(f"{LAST_YEAR + 1}", "us")
 
 
@@ -26,7 +27,7 @@ def is_unused(parsed: Parsed, column: Column) -> bool:
     return len(parsed.values) > 0 and bool(parsed.blanks().all())
 
 
-def check_column(parsed: Parsed, column: Column) -> None:
+def check_column(parsed: Parsed, column: Column, strict: bool) -> None:
     values = parsed.values
 
     def blame(rows: np.ndarray, complaint: str, fix: str = "Correct it or remove the row.") -> None:
@@ -34,7 +35,7 @@ def check_column(parsed: Parsed, column: Column) -> None:
             rows = rows & ~fault.rows
         parsed.blame(rows, complaint, fix)
 
-    if not column.blanks:
+    if not column.blanks and (strict or few_blank_ids(parsed, column) is None):
         blame(
             parsed.blanks(),
             f"has no value, and every row needs its {column.name}",
@@ -49,6 +50,31 @@ def check_column(parsed: Parsed, column: Column) -> None:
         blame(values < column.low, f"is below {column.low:g}, the least {column.name} can be")
     if column.high is not None:
         blame(values > column.high, f"is above {column.high:g}, the most {column.name} can be")
+
+
+def forgive_strays(parsed: Parsed, raw: Raw, position: int, always: bool) -> None:
+    """Count the unreadable cells of a further column as blank, if they are few, and say so."""
+    for fault in [fault for fault in parsed.faults if fault.unreadable]:
+        rows = np.flatnonzero(fault.rows)
+        if always or len(rows) <= FEW * (len(rows) + np.sum(~parsed.blanks())):
+            parsed.faults.remove(fault)
+            parsed.notes.append(
+                f"has {len(rows):,} cells that count as blank: in {raw.where(rows[0])}, "
+                f"{_quote(raw, position, rows[0])} {fault.complaint}. {fault.fix.rstrip('.')}"
+            )
+
+
+def few_blank_ids(parsed: Parsed, column: Column) -> np.ndarray | None:
+    """Mark the rows that lack this id, if they are few. Many point to a wrong column or to merged cells."""
+    if (
+        column.kind != "id"
+        or column.blanks
+        or isinstance(parsed.values, np.ndarray)
+        or not parsed.values.null_count
+    ):
+        return None
+    blanks = parsed.blanks()
+    return blanks if blanks.mean() <= FEW else None
 
 
 def describe(fault: Fault, raw: Raw, position: int) -> str:

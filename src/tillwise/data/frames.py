@@ -69,3 +69,8 @@ def limit_columns(table: str, count: int, limit: int, what: str, fix: str) -> No
     """Refuse a table with more than `limit` columns of some sort, such as attributes."""
     if count > limit:
         raise InputError(f"{table} has {count:,} {what}, and the limit is {limit:,}. {fix}")
+
+
+def among(rows: pd.DataFrame, others: pd.DataFrame, key: list[str]) -> np.ndarray:
+    """Tell which rows agree with one of `others` on these columns."""
+    return pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(others[key].drop_duplicates()))

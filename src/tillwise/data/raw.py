@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tillwise.data.headers import header_key
-from tillwise.data.parsing.cells import Cells, stack
+from tillwise.data.parsing.cells import Cells, mended, stack
 from tillwise.errors import InputError
 
 
@@ -22,12 +22,13 @@ class Raw:
     separator: str = ""  # of a CSV file; it hints at the decimal mark
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    cut_short: str = ""  # the problem with a last row that is unfinished, unless it proves to be a note
 
     @classmethod
     def of(cls, place: str, headers: Sequence[str], columns: Sequence[Cells], first_row: int = 1) -> Self:
         count = len(columns[0]) if columns else 0
         numbers = np.arange(first_row, first_row + count, dtype=np.int32)
-        return cls([header.strip() for header in headers], list(columns), numbers, [(place, count)])
+        return cls([mended(header).strip() for header in headers], list(columns), numbers, [(place, count)])
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -38,15 +39,16 @@ class Raw:
         return f"{self.places[np.searchsorted(ends, position, 'right')][0]}, row {self.numbers[position]}"
 
     def without(self, unwanted: np.ndarray, reason: str) -> Self:
-        """Drop rows from one file's table, and count them under `reason`."""
-        if not (count := int(unwanted.sum())):
+        """Drop rows, and count them under `reason`."""
+        if not (count := int(np.count_nonzero(unwanted))):
             return self
         keep = pa.array(~unwanted)
+        parts = np.split(~unwanted, np.cumsum([rows for _, rows in self.places[:-1]], dtype=int))
         return replace(
             self,
             columns=[column.filter(keep) for column in self.columns],
             numbers=self.numbers[~unwanted],
-            places=[(self.places[0][0], len(self) - count)],
+            places=[(place, int(kept.sum())) for (place, _), kept in zip(self.places, parts, strict=True)],
             left_out=self.left_out + Counter({reason: count}),
         )
 
@@ -80,6 +82,10 @@ def join_files(parts: Sequence[Raw]) -> Raw:
         sum((part.left_out for part in parts), Counter()),
         [note for part in parts for note in part.notes],
     )
+
+
+def same_columns(parts: Sequence[Raw]) -> bool:
+    return len({frozenset(_by_name(part)) for part in parts if len(part)}) < 2
 
 
 def _by_name(part: Raw) -> dict[tuple[str, int], tuple[str, Cells]]:

@@ -1,6 +1,6 @@
 """The one reader: a source in, a typed and checked frame out."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -10,24 +10,36 @@ import pandas as pd
 import pyarrow as pa
 
 from tillwise.data import limits
-from tillwise.data.checks import check_column, describe, find_repeats, is_unused
+from tillwise.data.checks import (
+    check_column,
+    describe,
+    few_blank_ids,
+    find_repeats,
+    forgive_strays,
+    is_unused,
+)
 from tillwise.data.frames import Remarks
-from tillwise.data.headers import header_key, match_columns
-from tillwise.data.load import load, without_empty_rows
+from tillwise.data.headers import header_key
+from tillwise.data.layout import more_header, only_data, unpivot, without_empty_rows
+from tillwise.data.ledger.cells import is_loose, parse_loosely, tidy_lines
+from tillwise.data.load import first_notes, load
+from tillwise.data.matching import match_columns
 from tillwise.data.options import ReadOptions
-from tillwise.data.parsing.cells import MIXED, TEXT, Cells, from_pandas, typed_text
-from tillwise.data.parsing.dates import ORDERS, parse_dates, possible_orders
+from tillwise.data.overlaps import find_overlaps
+from tillwise.data.parsing.cells import Cells, from_pandas
+from tillwise.data.parsing.dates import parse_dates
 from tillwise.data.parsing.inference import parse_attribute, parse_passenger
-from tillwise.data.parsing.numbers import parse_numbers, shown_decimal_mark
+from tillwise.data.parsing.numbers import parse_numbers
 from tillwise.data.parsing.parsed import Parsed, Style
 from tillwise.data.parsing.text import parse_flags, parse_ids, parse_text, parse_verbatim
 from tillwise.data.raw import Raw
 from tillwise.data.schema import Column, Kind, Table
-from tillwise.data.sources import Source, redact
+from tillwise.data.sources import Source, redact, unquoted
+from tillwise.data.style import style_of
 from tillwise.errors import InputError
 
 _THREADED_ROWS = 100_000
-_STYLE_ROWS = 1_000
+_REPEATED = "the row is also in another file"
 _DEFAULTS = ReadOptions()
 T = TypeVar("T")
 _STR = pd.StringDtype("pyarrow", np.nan)
@@ -42,6 +54,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)  # each column of `frame` -> the source's header
     kinds: dict[str, Kind] = field(default_factory=dict)  # each column of `frame` -> what it was read as
+    numbers: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # of the rows, in their files
+    usual: dict[str, str] = field(default_factory=dict)  # a decimal_mark that few rows would not show
 
     @property
     def remarks(self) -> list[str]:
@@ -67,11 +81,25 @@ def read_table(
     """
     columns, remembered, options = columns or {}, remembered or {}, options or _DEFAULTS
     expected = _expected(table, columns, remembered)
+
+    def tidy(raw: Raw) -> Raw:
+        if table.layout != "rows" and not raw.cut_short:
+            return raw
+        raw = only_data(raw)
+        # Dates across the top stand for a table's date and its one measure.
+        needed = {c.kind: c.name for c in table.columns if not (c.optional or c.attribute or c.kind == "id")}
+        if len(raw) and needed.keys() == {"date", "number"}:
+            found = match_columns(raw.headers, "", table, columns, remembered).positions
+            if found.keys().isdisjoint(needed.values()):
+                return unpivot(raw, needed["date"], needed["number"])
+        return raw
+
     if isinstance(source, str):
-        place, raw = redact(source), load(source, table, expected, options)
+        source = unquoted(source)
+        place, raw = redact(source), load(source, table, expected, options, tidy)
     else:
         place = f"the DataFrame {table.name}"
-        raw = without_empty_rows(_cells_of(source, place, expected))
+        raw = tidy(without_empty_rows(_cells_of(source, place, expected)))
     if not len(raw):
         found = "a header but no rows" if any(raw.headers) else "nothing in it"
         raise InputError(f"{place} has {found}. Export the table {table.name} again.")
@@ -88,13 +116,17 @@ def read_frame(
     remembered: Mapping[str, str] | None = None,
     pass_through: bool = False,
     usual: Mapping[str, str] | None = None,
+    strict: bool = False,
 ) -> Reading:
-    """Read rows to be scored, as `read_table` would. Every row is kept, and there may be none."""
+    """Read rows to be scored, as `read_table` would. No row is taken for a total, and there may be none.
+
+    `strict` refuses what would otherwise be passed over with a note, for a caller who sees no notes.
+    """
     columns, remembered, options = columns or {}, remembered or {}, options or _DEFAULTS
     if rows.shape == (0, 0):  # an empty list of records has no headers either
         rows = pd.DataFrame(columns=[columns.get(column.name, column.name) for column in table.columns])
     raw = _cells_of(rows, source, _expected(table, columns, remembered))
-    return read_raw(raw, source, table, columns, remembered, options, pass_through, usual)
+    return read_raw(raw, source, table, columns, remembered, options, pass_through, usual, strict)
 
 
 def read_each(tables: Iterable[Table], given: Container[str], read: Callable[[Table], T]) -> dict[str, T]:
@@ -132,30 +164,43 @@ def read_raw(
     options: ReadOptions,
     pass_through: bool,
     usual: Mapping[str, str] | None = None,
+    strict: bool = False,
 ) -> Reading:
     """Type and check cells that have been fetched."""
     table = replace(table, attributes=table.attributes or pass_through)
-    matching = match_columns(raw.headers, source, table, columns, remembered)
+    filled = [len(cells) - cells.null_count for cells in raw.columns]
+    matching = match_columns(raw.headers, source, table, columns, remembered, filled)
     positions = matching.positions
+    raw = tidy_lines(raw, positions) if table.ledger else raw
     as_text = set(map(header_key, options.text_columns))
     declared = {
         name: Column(name, "text", blanks=True)
         for name, position in positions.items()
         if as_text and as_text & {header_key(name), header_key(raw.headers[position])}
     } | {column.name: column for column in table.columns}
-    style = _style(
+    style = style_of(
         raw, [(raw.columns[p], declared.get(name)) for name, p in positions.items()], options, usual or {}
     )
 
     def parse(name: str) -> tuple[Kind, Parsed | None]:
+        kind, parsed = parse_strictly(name)
+        if table.ledger and parsed and parsed.faults and is_loose(name):
+            return parse_loosely(raw.columns[positions[name]], style)
+        return kind, parsed
+
+    def parse_strictly(name: str) -> tuple[Kind, Parsed | None]:
         cells = raw.columns[positions[name]]
         if name not in declared:
-            return (parse_passenger if pass_through else parse_attribute)(cells, style)
+            return parse_passenger(cells, style) if pass_through else parse_attribute(cells, style, name)
         column = declared[name]
         parsed = _parse_declared(cells, column, table, style)
+        if name in matching.divisors:
+            parsed.values = _divided(
+                parsed.values, parse_numbers(raw.columns[matching.divisors[name]], style)
+            )
         if is_unused(parsed, column):
             return column.kind, None
-        check_column(parsed, column)
+        check_column(parsed, column, strict)
         return column.kind, parsed
 
     if len(raw) < _THREADED_ROWS:
@@ -164,16 +209,38 @@ def read_raw(
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             results = list(pool.map(parse, positions))
 
-    problems, notes = matching.problems, list(raw.notes)
+    def again(unwanted: np.ndarray, reason: str, notes: Sequence[str] = ()) -> Reading:
+        rest = raw.without(unwanted, reason).noting(notes)
+        return read_raw(rest, source, table, columns, remembered, options, pass_through, usual, strict)
+
+    faults = [fault for _, parsed in results if parsed for fault in parsed.faults]
+    if faults and not strict and (copies := more_header(raw, faults)).any():
+        return again(copies, "the row is part of a header")
+    problems, notes = matching.problems, [*raw.notes, *matching.notes]
     typed, kinds = {}, {}
     for name, (kind, parsed) in zip(positions, results, strict=True):
         about = f"Column '{raw.headers[positions[name]]}' of {table.name}"
         if parsed is None:
             notes.append(f"{about} is not used: it is empty.")
             continue
+        column = declared.get(name)
+        if column and not (pass_through or strict) and (blanks := few_blank_ids(parsed, column)) is not None:
+            return again(blanks, f"no {name}")
+        if column is None or (column.attribute and not strict):
+            forgive_strays(parsed, raw, positions[name], always=column is None or column.optional)
         problems += [describe(fault, raw, positions[name]) for fault in parsed.faults]
         notes += [f"{about} {note}." for note in parsed.notes]
         typed[name], kinds[name] = parsed, kind
+    frame = pd.DataFrame(
+        {name: _to_pandas(parsed.values) for name, parsed in typed.items()},
+        pd.RangeIndex(len(raw)),
+        copy=False,
+    )
+    if len(raw.places) > 1 and table.layout == "rows" and not problems and _REPEATED not in raw.left_out:
+        overlaps = find_overlaps(frame, raw.places, table)
+        if overlaps.repeated.any():
+            return again(overlaps.repeated, _REPEATED, first_notes(overlaps.notes, source))
+        notes += first_notes(overlaps.notes, source)
     if table.unique and len(raw) > 1 and typed.keys() >= set(table.unique):
         problems += find_repeats(raw, {positions[name]: typed[name] for name in table.unique})
     if problems:
@@ -182,13 +249,16 @@ def read_raw(
     if unused := [p for p in matching.ignored if raw.columns[p].null_count < len(raw)]:
         names = ", ".join(f"'{raw.headers[p]}'" if raw.headers[p] else f"number {p + 1}" for p in unused)
         notes.append(f"These columns of {table.name} are not used: {names}.")
-    frame = pd.DataFrame(
-        {name: _to_pandas(parsed.values) for name, parsed in typed.items()},
-        pd.RangeIndex(len(raw)),
-        copy=False,
-    )
-    headers = {name: raw.headers[positions[name]] for name in typed}
-    return Reading(frame, source, len(raw) + raw.left_out.total(), dict(raw.left_out), notes, headers, kinds)
+    headers = {name: matching.header(name) for name in typed}
+    read, left_out = len(raw) + raw.left_out.total(), dict(raw.left_out)
+    if style.inferred:
+        mark = "points" if style.inferred["decimal_mark"] == "comma" else "commas"
+        notes.append(f"In {source}, {mark} are read as thousands separators. If not, set decimal_mark.")
+    return Reading(frame, source, read, left_out, notes, headers, kinds, raw.numbers, style.inferred)
+
+
+def _divided(values: np.ndarray, by: Parsed) -> np.ndarray:
+    return values / np.where(by.values == 0, np.nan, by.values)
 
 
 def _parse_declared(cells: Cells, column: Column, table: Table, style: Style) -> Parsed:
@@ -203,29 +273,6 @@ def _parse_declared(cells: Cells, column: Column, table: Table, style: Style) ->
             return parse_flags(cells)
         case "date":
             return parse_dates(cells, style)
-
-
-def _style(
-    raw: Raw, columns: list[tuple[Cells, Column | None]], options: ReadOptions, usual: Mapping[str, str]
-) -> Style:
-    def spelled(*kinds: Kind | None) -> list[Cells]:
-        return [
-            typed_text(cells)
-            for cells, column in columns
-            if cells.type in (TEXT, MIXED) and (column.kind if column else None) in kinds
-        ]
-
-    def decimal_mark() -> str | None:
-        shown = shown_decimal_mark([text[:_STYLE_ROWS] for text in spelled("number", None)])
-        return shown or usual.get("decimal_mark")
-
-    def date_orders() -> set[str]:
-        attributes = [text[:_STYLE_ROWS] for text in spelled(None)]
-        shown = set(ORDERS).intersection(*map(possible_orders, [*spelled("date"), *attributes]))
-        return shown & {usual.get("date_order")} or shown
-
-    mark, order = (None if value == "auto" else value for value in (options.decimal_mark, options.date_order))
-    return Style(raw.separator, mark, order, decimal_mark, date_orders)
 
 
 def _to_pandas(values: np.ndarray | Cells) -> np.ndarray | pd.api.extensions.ExtensionArray:

@@ -23,6 +23,7 @@ _SECRET_OPTION = re.compile(
     r"([?&;][\w-]*(?:password|passwd|pwd|secret|token|api_?key|access_?key|signature|odbc_connect)[\w-]*=)([^&#]+)",
     re.IGNORECASE,
 )
+_QUOTED = re.compile(r"""\s*["'“‘](.+)["'”’]\s*""")
 _SHEET = re.compile(r"(.*?\.(?:xlsx|xlsm|xlsb|xls|ods))#(.+)", re.IGNORECASE)
 
 
@@ -73,8 +74,14 @@ def has_password(source: str) -> bool:
     return redact(source) != source
 
 
+def unquoted(source: str) -> str:
+    """Remove the quotes that Windows' "Copy as path" puts around a path."""
+    return match[1] if (match := _QUOTED.fullmatch(source)) else source
+
+
 def absolute(source: str, base: Path) -> str:
     """Rewrite `source` so that a process in any other folder would find it."""
+    source = unquoted(source)
     if scheme(source):
         return source
     # Path.expanduser raises on a name such as ~draft.csv.
@@ -90,6 +97,6 @@ def content_key(source: str) -> str | None:
         return None
     from tillwise.data.storage import find_files  # heavy
 
-    address, sheet = split_sheet(source)
+    address, sheet = split_sheet(unquoted(source))
     facts = [sheet, *((file.path, file.digest()) for file in find_files(address))]
     return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -23,7 +23,9 @@ from tillwise.data import limits
 from tillwise.data.sources import has_password, redact, scheme
 from tillwise.errors import InputError, closest
 
-_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip", ".zst": "zstd"}
+_PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst")
+_PACKINGS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\3\4": "zip"}
+_WORKBOOK_PARTS = ("[Content_Types].xml", "xl/", "_rels/", "docProps/", "mimetype")
 _UNPACK_AT_ONCE = 2**28
 _MAP_FROM = 2**20
 
@@ -50,12 +52,13 @@ class File:
 
     def read(self) -> memoryview:
         """Return the bytes, unpacked."""
-        packing = _PACKED.get(PurePosixPath(self.path.lower()).suffix)
         with reaching(self.place):
-            if not (packing or scheme(self.place) == "s3") and self.filesystem.size(self.path) > _MAP_FROM:
-                return memoryview(pa.memory_map(self.path).read_buffer()).cast("B")
-            data = self.filesystem.cat_file(self.path)
-        return memoryview(self._unpack(data, packing) if packing else data)
+            if scheme(self.place) != "s3" and self.filesystem.size(self.path) > _MAP_FROM:
+                data = memoryview(pa.memory_map(self.path).read_buffer()).cast("B")
+            else:
+                data = memoryview(self.filesystem.cat_file(self.path))
+        packing = _packing(data)
+        return memoryview(self._unpack(bytes(data), packing)) if packing else data
 
     def _unpack(self, data: bytes, packing: str) -> bytes:
         try:
@@ -87,6 +90,23 @@ class File:
                 f"{self.place} holds {len(names)} files. Unpack it, and give the file or folder."
             )
         return archive.open(names[0])
+
+
+def _packing(data: memoryview) -> str | None:
+    """Tell from its bytes how a file is packed, since browsers unpack downloads and keep their names."""
+    start = bytes(data[:64])
+    if re.match(rb"BZh\d(1AY&SY|\x17rE8P)", start):
+        return "bz2"
+    packing = next((name for mark, name in _PACKINGS.items() if start.startswith(mark)), None)
+    return None if packing == "zip" and _is_workbook(data) else packing
+
+
+def _is_workbook(data: memoryview) -> bool:
+    try:
+        names = zipfile.ZipFile(pa.BufferReader(data)).namelist()
+    except (zipfile.BadZipFile, OSError):  # cut short, so go by its first member
+        names = [str(data[30:60], "ascii", "ignore")]
+    return any(name.startswith(_WORKBOOK_PARTS) for name in names)
 
 
 def locate(address: str) -> tuple[fsspec.AbstractFileSystem, str]:

@@ -3,7 +3,8 @@
 import codecs
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -32,38 +33,49 @@ def to_csv(frame: pd.DataFrame, place: str, separator: str = ",") -> bytes:
 
 
 def to_excel(frame: pd.DataFrame, place: str) -> bytes:
-    import xlsxwriter  # slow to import
-
     if len(frame) > EXCEL_ROWS:
         raise InputError(
             f"{place}: a sheet holds {EXCEL_ROWS:,} rows, not {len(frame):,}. Write .csv or .parquet."
         )
+    return to_workbook({"Tillwise": frame}, place)
+
+
+def to_workbook(sheets: Mapping[str, pd.DataFrame], place: str) -> bytes:
+    """Write a sheet for each frame. One too long for a sheet goes on in the next, as `NAME 2`."""
+    import xlsxwriter  # slow to import
+
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet("Tillwise")
-        bold = book.add_format({"bold": True})
-        styles = {
-            pa.date32(): book.add_format({"num_format": "yyyy-mm-dd"}),
-            **dict.fromkeys(
-                (TIME, pa.timestamp("s")), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-            ),
-        }
-        columns = _columns(frame)
-        for position, (header, cells) in enumerate(zip(map(str, frame.columns), columns, strict=True)):
-            if cells.type == TEXT and (pc.max(pc.utf8_length(cells)).as_py() or 0) > EXCEL_LETTERS:
-                raise InputError(
-                    f"{place}: column '{header}' has text too long for Excel. Write .csv or .parquet."
+        for name, frame in sheets.items():
+            for part, start in enumerate(range(0, max(len(frame), 1), EXCEL_ROWS), 1):
+                _write_sheet(
+                    book, name if part == 1 else f"{name} {part}", frame[start : start + EXCEL_ROWS], place
                 )
-            sheet.set_column(position, position, max(len(header) + 2, 20), styles.get(cells.type))
-            sheet.write_string(0, position, header, bold)
-        sheet.freeze_panes(1, 0)
-        for row, values in enumerate(zip(*(cells.to_pylist() for cells in columns), strict=True), 1):
-            for position, value in enumerate(values):
-                if _needs_text(value):
-                    sheet.write_string(row, position, str(value))
-                elif value is not None:
-                    sheet.write(row, position, value, styles.get(columns[position].type))
     return file.getvalue()
+
+
+def _write_sheet(book: Any, name: str, frame: pd.DataFrame, place: str) -> None:
+    sheet = book.add_worksheet(name)
+    bold = book.add_format({"bold": True})
+    styles = {
+        pa.date32(): book.add_format({"num_format": "yyyy-mm-dd"}),
+        **dict.fromkeys((TIME, pa.timestamp("s")), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})),
+    }
+    columns = _columns(frame)
+    for position, (header, cells) in enumerate(zip(map(str, frame.columns), columns, strict=True)):
+        if cells.type == TEXT and (pc.max(pc.utf8_length(cells)).as_py() or 0) > EXCEL_LETTERS:
+            raise InputError(
+                f"{place}: column '{header}' has text too long for Excel. Write .csv or .parquet."
+            )
+        sheet.set_column(position, position, max(len(header) + 2, 20), styles.get(cells.type))
+        sheet.write_string(0, position, header, bold)
+    sheet.freeze_panes(1, 0)
+    for row, values in enumerate(zip(*(cells.to_pylist() for cells in columns), strict=True), 1):
+        for position, value in enumerate(values):
+            if _needs_text(value):
+                sheet.write_string(row, position, str(value))
+            elif value is not None:
+                sheet.write(row, position, value, styles.get(columns[position].type))
 
 
 WRITERS: dict[str, Callable[[pd.DataFrame, str], bytes]] = {

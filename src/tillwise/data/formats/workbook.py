@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
@@ -15,28 +16,42 @@ from tillwise.data.raw import Raw
 from tillwise.errors import InputError, suggest
 
 
-def read_workbook(data: bytes, place: str, sheet: str | None, table: str, expected: Collection[str]) -> Raw:
+def read_workbook(
+    data: bytes, place: str, sheet: str | None, table: str, expected: Collection[str]
+) -> list[Raw]:
+    """Read the sheet that is named, or else each that looks like the table."""
     try:
         _check_size(data, place)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet = _named_sheet(book, sheet, place) if sheet else _only_sheet(book, table, expected, place)
-        grid = _open(book, sheet).to_python(False, preserve_errors=True, empty_as_none=True)
+        names = [_named_sheet(book, sheet, place)] if sheet else _likely_sheets(book, table, expected)
+        grids = (
+            _open(book, name).to_python(False, preserve_errors=True, empty_as_none=True) for name in names
+        )
+        sheets = [
+            read_grid(grid, place, f"{place}#{name}", expected)
+            for name, grid in zip(names, grids, strict=True)
+        ]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{place} cannot be opened as a workbook ({error}). It may be cut short, locked with a password "
             "or another format under this name: open it and save it again as .xlsx."
         ) from None
-    notes = [f"Of the sheets of {place}, '{sheet}' is read."] if len(book.sheet_names) > 1 else []
+    chosen = ", ".join(f"'{name}'" for name in names) + (
+        " are read as one table" if names[1:] else " is read"
+    )
+    notes = [f"Of the sheets of {place}, {chosen}."] if len(book.sheet_names) > 1 else []
+    return [replace(sheets[0], notes=[*notes, *sheets[0].notes]), *sheets[1:]]
+
+
+def read_grid(grid: list[list[Any]], file: str, place: str, expected: Collection[str]) -> Raw:
+    """Read a rectangle of cells, whose header may stand below titles."""
     if not grid:
         return Raw.of(place, [], [])
-    limits.check_shape(place, len(grid), len(grid[0]))
-    top = [[_label(cell) for cell in row] for row in grid[:HEADER_SEARCH_ROWS]]
-    above = find_header(top, expected)
-    if above:
-        notes.append(f"The header of {place} is row {above + 1}; the rows above are skipped.")
-    body = grid[above + 1 :]
-    columns = [from_python([_value(row[position]) for row in body]) for position in range(len(top[above]))]
-    return Raw.of(f"{place}#{sheet}", top[above], columns, first_row=above + 2).noting(notes)
+    limits.check_shape(file, len(grid), len(grid[0]))
+    header = find_header([[_label(cell) for cell in row] for row in grid[:HEADER_SEARCH_ROWS]], expected)
+    body = grid[header.end :]
+    columns = [from_python([_value(row[position]) for row in body]) for position in range(len(header.names))]
+    return Raw.of(place, header.names, columns, first_row=header.end + 1).noting(header.notes(file))
 
 
 def sheet_names(data: bytes) -> list[str]:
@@ -75,8 +90,8 @@ def _named_sheet(book: CalamineWorkbook, wanted: str, place: str) -> str:
     return wanted if wanted in near else near[0]
 
 
-def _only_sheet(book: CalamineWorkbook, table: str, expected: Collection[str], place: str) -> str:
-    """Return the sheet that is named after the table, or else the only visible one that looks like it."""
+def _likely_sheets(book: CalamineWorkbook, table: str, expected: Collection[str]) -> list[str]:
+    """List the sheet that is named after the table, or else the visible ones that look like it."""
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     names = [name for name in names if header_key(name) == header_key(table)] or names
     if len(names) > 1:
@@ -86,12 +101,7 @@ def _only_sheet(book: CalamineWorkbook, table: str, expected: Collection[str], p
             if (top := _open(book, name).to_python(nrows=HEADER_SEARCH_ROWS))
         }
         names = [name for name in known if known[name] > max(known.values()) / 2] or list(known)
-    if len(names) > 1:
-        raise InputError(
-            f"{place} has several sheets: {', '.join(names)}. Choose one, as in {place}#{names[0]}, "
-            "or with the setting sheet."
-        )
-    return (names or book.sheet_names)[0]
+    return names or book.sheet_names[:1]
 
 
 def _open(book: CalamineWorkbook, name: str) -> CalamineSheet:

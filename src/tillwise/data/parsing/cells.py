@@ -21,6 +21,18 @@ _PLAIN: dict[type, pa.DataType] = {str: TEXT, float: pa.float64(), bool: pa.bool
 
 
 def from_python(values: Sequence[Any]) -> Cells:
+    try:
+        return _from_python(values)
+    except UnicodeEncodeError:
+        return _from_python([mended(value) if isinstance(value, str) else value for value in values])
+
+
+def mended(text: str) -> str:
+    """Put U+FFFD for a lone surrogate, which JSON holds where text was cut in the middle of an emoji."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _from_python(values: Sequence[Any]) -> Cells:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str} or (len(kinds) == 1 and kinds <= _PLAIN.keys()):
         return pa.array(values, _PLAIN[kinds.pop()] if kinds else TEXT, from_pandas=True)

@@ -1,5 +1,8 @@
 """Works out what a column that no model declared holds."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,24 +11,58 @@ from tillwise.data.limits import LONG_NUMBER
 from tillwise.data.parsing.cells import MIXED, TEXT, TIME, Cells, as_text, is_number, to_mask
 from tillwise.data.parsing.dates import parse_dates
 from tillwise.data.parsing.numbers import parse_numbers
-from tillwise.data.parsing.parsed import Fault, Parsed, Style, cast_if_plain, matches, simplify
+from tillwise.data.parsing.parsed import Parsed, Style, cast_if_plain, matches, simplify
 from tillwise.data.parsing.text import parse_flags, parse_text, parse_verbatim
 from tillwise.data.schema import Kind
 
 _SAMPLE_ROWS = 1_000
 _MOSTLY = 0.8
+_FEW_CODES = 12
+_CODE_HEADER = re.compile(
+    r"(^| )(id|code|ean|upc|gtin|isbn|barcode|zip|zipcode|postcode|plz|phone) ?\d*$"
+    r"|^sku$|条形?码|编[号码]|邮编"
+)
+_NO_DATE = np.array(
+    ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31"], "M8[D]"
+)
 
 
-def parse_attribute(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
+def parse_attribute(cells: Cells, style: Style, header: str = "") -> tuple[Kind, Parsed]:
+    kind, parsed = _parse_any(cells, style)
+    if kind == "number" and _are_codes(parsed.values[~parsed.blanks()], header):
+        codes = parse_text(cells, may_be_blank=True)
+        codes.notes.append("is read as text, because its numbers are codes")
+        return "text", codes
+    if kind == "date" and (none := np.isin(parsed.values.astype("M8[D]"), _NO_DATE)).any():
+        parsed.values = np.where(none, np.datetime64("NaT"), parsed.values)
+        parsed.notes.append(f"has {none.sum():,} dates like 9999-12-31 or 1900-01-01, which count as blank")
+    return kind, parsed
+
+
+def _parse_any(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
     typed = _parse_typed(cells, style)
     if typed is None or typed[1].blanks().all():
         return "text", parse_text(cells, may_be_blank=True)
     return typed
 
 
+def _are_codes(numbers: np.ndarray, header: str) -> bool:
+    """Tell barcodes, postcodes and ids from measurements, by their header or their length."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", header).strip().casefold()
+    if not (numbers.min() >= 0 and (_CODE_HEADER.search(words) or np.median(numbers[:_SAMPLE_ROWS]) >= 1e7)):
+        return False
+    if (numbers != np.floor(numbers)).any() or numbers.max() <= 1:
+        return False
+    digits = numbers[:_SAMPLE_ROWS, None] // 10.0 ** np.arange(14) % 10
+    checked = digits @ np.resize([1, 3], 14) % 10 == 0  # a GTIN's check digit
+    round_sums = np.mean(digits[:, 0] == 0) > 0.5
+    long = np.mean(numbers >= 1e11) > 0.9 and not round_sums
+    return bool(_CODE_HEADER.search(words) or long or (len(np.unique(numbers)) >= 5 and checked.all()))
+
+
 def parse_passenger(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
     """Parse a column that is only carried to the output. It is never refused, and `39%` stays `39%`."""
-    kind, parsed = parse_attribute(cells, style)
+    kind, parsed = _parse_any(cells, style)
     if kind != "text" and cells.type not in (TEXT, MIXED):
         return kind, Parsed(parsed.values)
     if kind in ("number", "date") and not parsed.faults:
@@ -52,7 +89,9 @@ def _parse_typed(cells: Cells, style: Style) -> tuple[Kind, Parsed] | None:
         parsed = parse_dates(cells, style)
         if not any(fault.unreadable for fault in parsed.faults):
             return "date", parsed
-    if _mostly(sample, r"\D{0,5}\d[\d.,'’ ]*(e[-+]?\d+)?\D{0,4}", share=0.5):
+    if _mostly(
+        sample, r"\D{0,7}\d[\d.,'’ ]*(e[-+]?\d+)?\D{0,24}|\d[\d:. dayhrminsec,天小时分钟秒]*", share=0.5
+    ):
         return _parse_measure(cells, text, style)
     # One short word alone, such as F or NO, is as likely a gender or a country.
     if len(words := sample.unique()) == 2 or not matches(words, "[a-z]{1,2}").any():
@@ -73,13 +112,27 @@ def _parse_measure(cells: Cells, text: Cells, style: Style) -> tuple[Kind, Parse
     suspects = to_mask(pc.starts_with(text, "0")) | (np.abs(parsed.values) >= LONG_NUMBER)
     if matches(text.filter(suspects), r"0\d+|\d{16,}").any():
         return None
+    if (
+        matches(text[:_SAMPLE_ROWS].drop_null(), r"R[PSM]\d+").all()
+        and len(pc.utf8_length(text).drop_null().unique()) == 1
+    ):
+        return None  # RM101 is a room
     strays = next((fault for fault in parsed.faults if fault.unreadable), None)
     if strays is None:
         return "number", parsed
     spellings = text.filter(readable).unique()
     same_width = len(pc.utf8_length(spellings).unique()) == 1 and matches(spellings, r"\d{4,}").all()
     zero_for_none = not parsed.values[readable].any()  # as in the holiday codes 0, a, b and c
-    if same_width or zero_for_none or readable.sum() < _MOSTLY * (readable.sum() + strays.rows.sum()):
+    # So are the sizes 38, 40 and XL: a few whole numbers, beside words that recur or are short.
+    few = len(spellings) <= _FEW_CODES and matches(spellings, r"\d+").all()
+    words = text.filter(strays.rows).unique()
+    coded = strays.rows.sum() >= 3 * len(words) or matches(words, "[A-Za-z]{1,3}").all()
+    if (
+        same_width
+        or zero_for_none
+        or (few and coded)
+        or readable.sum() < _MOSTLY * (readable.sum() + strays.rows.sum())
+    ):
         codes = parse_text(cells, may_be_blank=True)  # such as 22423 and 85123A
         if readable.any():
             example = text[int(strays.rows.argmax())].as_py()[:40]
@@ -87,5 +140,6 @@ def _parse_measure(cells: Cells, text: Cells, style: Style) -> tuple[Kind, Parse
         return "text", codes
     # Reading this as text would quietly cost the model a measurement.
     fix = "Correct or empty the cell, or list the column in the setting text_columns."
-    parsed.faults[parsed.faults.index(strays)] = Fault(strays.rows, "is not a number, unlike the rest", fix)
+    stray = replace(strays, complaint="is not a number, unlike the rest", fix=fix)
+    parsed.faults[parsed.faults.index(strays)] = stray
     return "number", parsed

@@ -11,8 +11,28 @@ import pyarrow.compute as pc
 from tillwise.data.parsing.cells import TEXT, TIME, Cells, distinct, to_mask
 
 DASHES = ["-", "--", "---", "–", "—", "——", "－", "−"]
+# What a spreadsheet shows where a formula fails, in its commonest languages.
+_ERRORS = "DIV/0 VALUE REF NUM NULL SPILL CALC ERROR WERT BEZUG ZAHL VALEUR NOMBRE VALOR VALORE WAARDE"
+ERROR_CELLS = [
+    *(f"#{mark}{name}!" for name in _ERRORS.split() for mark in ("", "¡")),
+    *["#NAME?", "#NOM?", "#N/A", "#NV", "#N/D", "#N/B"],
+]
 _NO_VALUE = pa.array(
-    ["", *DASHES, "/", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "<na>", r"\n"], TEXT
+    [
+        "",
+        *DASHES,
+        *map(str.lower, ERROR_CELLS),
+        "/",
+        "n/a",
+        "na",
+        "nan",
+        "nat",
+        "null",
+        "none",
+        "<na>",
+        r"\n",
+    ],
+    TEXT,
 )
 _PIECE_ROWS = 2**16
 
@@ -26,6 +46,13 @@ class Style:
     set_date_order: str | None
     shown_decimal_mark: Callable[[], str | None]
     shown_date_orders: Callable[[], set[str]]
+    # Gets the decimal_mark, if only the pattern of a column's digits showed it.
+    inferred: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def plain(cls, separator: str = "") -> "Style":
+        """Make a style in which each column speaks for itself alone."""
+        return cls(separator, None, None, lambda: None, set)
 
     @cached_property
     def decimal_mark(self) -> str | None:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tillwise.data.parsing.cells import TEXT, Cells, as_text, is_number, to_mask
 from tillwise.data.parsing.parsed import (
     DASHES,
+    ERROR_CELLS,
     Parsed,
     blank_where,
     by_spelling,
@@ -24,7 +25,7 @@ NO = pa.array(["0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "fa
 _NO_FRACTION = r"[.,]00?"  # not three zeros, which may be thousands
 _FORMATTED_ID = rf"-?\d+{_NO_FRACTION}|[1-9]\d{{0,2}}(,\d{{3}})+(\.00?)?"
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
-_NO_ID = ["", *DASHES, "#N/A", r"\N"]  # NA and null may be someone's code
+_NO_ID = ["", *DASHES, *ERROR_CELLS, r"\N"]  # NA and null may be someone's code
 _NO_TEXT = [*_NO_ID, "N/A", "n/a", "NULL", "null", "NaN"]
 
 

@@ -1,5 +1,7 @@
 """The sample shop's stores: weekly till sales with planted effects, and chains for the merchant graph."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -18,10 +20,14 @@ CHAINS = (
 _SYLLABLES = ("ba", "lo", "mi", "ra", "ten", "vu", "sor", "ki")
 
 
-def store_sales(shop: Shop) -> pd.DataFrame:
-    """Make the weekly sales.
+def store_sales(
+    shop: Shop, events: Mapping[str, float] | None = None, cover: float | None = None
+) -> pd.DataFrame:
+    """Make the weekly sales. A week is labelled by its last day.
 
-    The last store opens late and the one before it closes. Rows with no units carry the plan.
+    The last store opens late and the one before it closes. Rows with no units carry the plan. `events`
+    multiply the demand of the weeks that hold their dates. With `cover`, a shelf holds that multiple of its
+    series' mean demand, and `stockout` marks the weeks that emptied it.
     """
     rng, stores, products = shop.rng("store sales"), shop.stores, shop.products.nlargest(PRODUCTS, "appeal")
     weeks = WEEKS + PLANNED_WEEKS
@@ -41,6 +47,8 @@ def store_sales(shop: Shop) -> pd.DataFrame:
     size = np.outer(stores["floor_area"], products["appeal"] / products["appeal"].mean()) / 8
     demand = size[..., None] * np.exp(season + fashion[town]) * (1 - markdown) ** PRICE_ELASTICITY
     demand *= PROMOTION_LIFT**promotion * (1 - SPILLOVER * rivalry)
+    for day, lift in (events or {}).items():
+        demand[..., (dates - pd.Timestamp(day)).days // 7 == 0] *= lift
 
     units = rng.poisson(demand).astype(float)
     units[..., WEEKS:] = np.nan
@@ -53,6 +61,11 @@ def store_sales(shop: Shop) -> pd.DataFrame:
     rows = pd.DataFrame(
         {"units": units.ravel(), "price": price.ravel(), "promotion": promotion.ravel().astype(int)}, index
     )
+    if cover:
+        shelf = np.broadcast_to(np.ceil(cover * demand.mean(axis=2, keepdims=True)), shape).ravel()
+        rows = rows.assign(
+            units=np.minimum(rows["units"], shelf), stockout=(rows["units"] >= shelf).astype(int)
+        )
     return rows[trading.ravel()].reset_index()
 
 

@@ -1,0 +1,120 @@
+"""Reads the column that says whether a line came back: a flag, a status, a date, a quantity or an amount."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tillwise.data.frames import Remarks
+from tillwise.data.ledger.lines import further_columns, plain_words, worded
+from tillwise.data.parsing.text import NO, YES
+from tillwise.errors import InputError
+
+_BACK = (
+    r"\b(return(ed)?|refund(ed)?|exchanged?|credit(ed| note| memo)|sent back|rto|rma|retoure?n?|retourniert"
+    r"|retournée?|geretourneerd|zurückgesendet|(rück|teil)?erstatt\w+|gutschrift|rembours\w+|devuelt[oa]"
+    r"|devolvid[oa]|devolución|reembols\w+|reso|rimbors\w+)\b|退货|退款|已退|退貨|返品|返金"
+)
+_DENIED = r"\b(no[nt]?|never|nicht|keine?|pas|rejected|declined|denied|refused|expired)\b|[未无不没]|拒绝"
+_CANCELLED = r"\b(cancell?ed|void(ed)?|failed|withdrawn|storniert|annulée?|cancelad[oa])\b|取消|关闭"
+_OPEN = r"\b(request(ed)?|pending|awaiting|open|in progress|initiated)\b|申请|[退款货]中"
+_UNPAID = r"\b(unpaid|(pending|awaiting) payment|draft|trash|expired)\b|待(买家)?付款"
+_STATUS_HEADER = r"returned|((order|financial|item|payment) )?status|订单状态"
+_MARKS = ("x", "r", "✓", "✔", "√", "*")
+_FLAGS = dict.fromkeys(YES.to_pylist(), "returned") | dict.fromkeys(NO.to_pylist(), "kept")
+# A cancelled order was never sent, and a request may yet be refused.
+_VALUES = {"returned": 1.0, "kept": 0.0, "cancelled or undecided": np.nan}
+_OUTCOME_HEADER = r"(is |was |has |qty |quantity |amount |total )?(refund|return)(ed|s)?( \w+)?|.*status"
+
+
+def outcome_column(orders: pd.DataFrame) -> str | None:
+    """Find the one further column that plainly holds the outcome, such as `Refunded` or `Order Status`."""
+    found = []
+    for name in further_columns(orders):
+        words, values = plain_words(name), orders[name]
+        if re.fullmatch(_OUTCOME_HEADER, words):
+            past = re.search(r"refund|returned|return (date|qty|quantity|flag)", words)
+            if worded(values, _BACK).any() if values.dtype.kind == "O" else past:
+                found.append(name)
+    return found[0] if len(found) == 1 else None
+
+
+def read_outcomes(
+    values: pd.Series, returned_values: Sequence[str], remarks: Remarks, whole: bool = True
+) -> pd.Series:
+    """Give 1 for a line that came back, 0 for one that was kept, and a blank where that is unknown.
+
+    `whole` is false for a few lines, which need not show both outcomes.
+    """
+    distinct = values.dropna().unique().tolist()
+    if not returned_values and values.dtype.kind == "f" and not set(distinct) <= {0, 1}:
+        return _read_amounts(values, remarks, whole)
+    wanted = {
+        _FLAGS.get(words, words) if values.dtype.kind == "f" else words
+        for words in map(plain_words, returned_values)
+    }
+    meanings = {value: _meaning(plain_words(value), wanted, values.dtype.kind == "f") for value in distinct}
+    if returned_values or not all(plain_words(value) in _FLAGS for value in distinct):
+        _describe(meanings, remarks, whole)
+    flags = values.map({value: _VALUES[meaning] for value, meaning in meanings.items()}).astype(float)
+    # Where no line says that it was kept, a blank says so.
+    return flags if (flags == 0).any() else flags.mask(values.isna(), 0)
+
+
+def _meaning(words: str, wanted: set[str], is_number: bool) -> str:
+    if words in wanted or (is_number and _FLAGS.get(words) in wanted):
+        return "returned"
+    if re.search(_BACK, words):
+        if wanted or re.search(f"{_DENIED}|{_CANCELLED}", words):
+            return "kept"
+        return "cancelled or undecided" if re.search(_OPEN, words) else "returned"
+    if re.search(_CANCELLED, words):
+        return "cancelled or undecided"
+    return "kept" if wanted else _FLAGS.get(words, "returned" if words in _MARKS else "kept")
+
+
+def _describe(meanings: dict[object, str], remarks: Remarks, whole: bool) -> None:
+    def listed(meaning: str | None) -> str:
+        values = [value for value, its in meanings.items() if meaning in (its, None)]
+        shown = sorted(f"'{value:g}'" if isinstance(value, float) else f"'{value}'" for value in values)
+        return ", ".join(shown[:8]) + ", …" * (len(shown) > 8)
+
+    if whole and meanings and not listed("returned"):
+        raise InputError(
+            f"No value of the column returned is known to mean a return. It holds {listed(None)}. "
+            "List those that do in the setting returned_values."
+        )
+    parts = [f"{listed(meaning)} as {meaning}" for meaning in _VALUES if listed(meaning)]
+    remarks.note(f"The column returned is read with {'; '.join(parts)}. To change that, set returned_values.")
+
+
+def _read_amounts(values: pd.Series, remarks: Remarks, whole: bool) -> pd.Series:
+    """Read quantities or amounts refunded. Some ledgers write them all negative."""
+    back = values.fillna(0) != 0
+    if (whole and back.all()) or values.min() < 0 < values.max():
+        raise InputError(
+            f"The column returned holds numbers from {values.min():g} to {values.max():g}, which are neither "
+            "flags nor amounts refunded. List those that mean a return in the setting returned_values."
+        )
+    remarks.note("The column returned is read as a quantity or an amount: any but 0 or a blank is a return.")
+    return back.astype(float)
+
+
+def stands(values: pd.Series) -> pd.Series:
+    """Mark the rows of a list of returns that were not turned down."""
+    if values.dtype.kind != "O":
+        return values != 0
+    return ~worded(values, f"{_DENIED}|{_CANCELLED}|^({'|'.join(NO.to_pylist())})$")
+
+
+def never_sold(lines: pd.DataFrame) -> pd.Series:
+    """Mark the lines of orders that were cancelled or never paid. One closed by a refund was sold."""
+    closed, refunded, dated = (pd.Series(False, lines.index) for _ in range(3))
+    for name, values in lines.items():
+        if re.fullmatch(r"cancell?ed (at|on|date)", plain_words(name)):
+            dated |= values.notna()
+        elif values.dtype.kind == "O" and re.fullmatch(_STATUS_HEADER, plain_words(name)):
+            closed |= worded(values, f"{_CANCELLED}|{_UNPAID}")
+            refunded |= worded(values, _BACK) & ~worded(values, _DENIED)
+    return dated | (closed & ~refunded)
