@@ -62,7 +62,7 @@ def test_paths_mappings_and_reader_settings(model, tmp_path):
     rows = three_groups().rename(columns={"product_id": "SKU"})
     rows.to_csv(path := tmp_path / "export.csv", sep=";", decimal=",", index=False, encoding="big5")
     mapped = ProductSegments(**SETTINGS, encoding="big5", columns={"products": {"product_id": "SKU"}})
-    expected = model.predict(products=three_groups())
+    expected = model.predict(products=three_groups()).assign(SKU=rows["SKU"])
     assert mapped.fit(products=path).predict(products=rows).equals(expected)
     assert model.predict(products=path, columns=mapped.columns, decimal_mark="comma").equals(expected)
 

@@ -29,6 +29,7 @@ from tillwise.errors import InputError
 from tillwise.files import Files, write_files
 from tillwise.models.contract import Metrics
 from tillwise.models.kinds import spec_of
+from tillwise.models.own_headers import with_own_headers
 from tillwise.models.scoring import Scorer
 from tillwise.models.stored import MANIFEST, StoredModel, choose_task, frames_of, load_remarks, read_manifest
 from tillwise.pipeline import runner
@@ -85,7 +86,7 @@ class Estimator:
         return {name: getattr(self, name) for name in (*self._defaults, "columns")}
 
     def set_params(self, **settings: Any) -> Self:
-        """Change settings for the next `fit` or `evaluate`."""
+        """Change settings for the next `fit` or `evaluate`. Those that need no retrain hold at once."""
         merged = {name: getattr(self, name, None) for name in self._defaults} | settings
         merged.pop("columns", None)
         check_settings(merged, training_groups(spec_of(self.kind)))
@@ -122,12 +123,13 @@ class Estimator:
     def predict(self, *, columns: Columns | None = None, **tables: Any) -> pd.DataFrame:
         """Score the tables, whose names choose the task. Headers are mapped as they were in training.
 
-        The reader's settings, such as `date_order`, may be given too. An answer with a row for each row of
-        a DataFrame keeps its index.
+        Settings that need no retrain, such as `service_level` or `date_order`, may be given too. An answer
+        with a row for each row of a DataFrame keeps its index.
         """
         stored = self._fitted()
-        reading = {name: tables.pop(name) for name in ReadOptions.model_fields if name in tables}
-        overrides = self._overrides(tables, columns, reading)
+        names = [*stored.spec.scoring_settings.model_fields, *ReadOptions.model_fields]
+        settings = {name: tables.pop(name, getattr(self, name)) for name in names}
+        overrides, stored = self._overrides(tables, columns, settings), stored.with_settings(settings)
         overrides.check_names(table for task in stored.spec.tasks for table in task.tables)
         task = choose_task(stored.spec, overrides.inputs)
         options = pick(ReadOptions, overrides.settings)
@@ -138,8 +140,9 @@ class Estimator:
         answer = Scorer(stored.model, task).score(frames_of(readings), ProgressLines(log.info), notes)
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        rows = overrides.inputs[task.tables[0].name]
-        if isinstance(rows, str) or not task.row_for_row:
+        answer = with_own_headers(answer, task, readings[task.tables[0].name].columns)
+        rows = overrides.inputs.get(task.tables[0].name)
+        if not isinstance(rows, pd.DataFrame) or not task.row_for_row:
             return answer
         indexed = [name for name in rows.index.names if name not in rows]  # would otherwise stand twice
         return answer.drop(columns=indexed, errors="ignore").set_axis(rows.index)

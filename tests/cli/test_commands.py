@@ -55,13 +55,13 @@ def test_broken_files_are_refused_before_anything_is_logged(kind, tmp_path, home
 
 
 def test_check_lists_the_problems_of_every_table(tmp_path):
-    (tmp_path / "orders.csv").write_text("customer,product_id,ordered_at,price\n1,2,soon,cheap\n")
+    (tmp_path / "orders.csv").write_text("customers,product_id,ordered_at,price\n1,2,soon,cheap\n")
     (tmp_path / "products.csv").write_text("product_id,brand\n2,a\n2,b\n")
     inputs = [
         word for name in ("orders", "products") for word in ("--input", f"{name}={tmp_path}/{name}.csv")
     ]
     printed = cli("check", "return_risk", *inputs, exits=2)
-    assert all(clue in printed for clue in ("'customer'", "soon", "cheap", "products.csv"))
+    assert all(clue in printed for clue in ("'customers'", "soon", "cheap", "products.csv"))
 
 
 def test_check_counts_the_rows_of_a_good_file(products):

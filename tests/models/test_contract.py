@@ -143,7 +143,7 @@ def test_the_test_predicts_what_scoring_would_from_the_same_past(kind, tmp_path)
 
 def test_nothing_is_pickled(fitted):
     endings = {path.suffix for path in fitted.bundle.rglob("*") if path.is_file()}
-    assert endings <= {".json", ".parquet", ".npz", ".html"}
+    assert endings <= {".json", ".parquet", ".npz", ".html", ".xlsx"}
 
 
 def test_the_same_seed_and_a_round_trip_change_no_answer(fitted):
@@ -254,7 +254,7 @@ def test_settings_are_documented_and_their_defaults_are_searched(kind):
 def test_it_has_the_common_files(kind):
     package = Path(tillwise.__file__).parent / "models" / kind
     common = {"spec", "settings", "dataset", "trainer", "model", "evaluation", "report"}
-    assert common <= {path.stem for path in package.glob("*.py")}
+    assert common <= {path.stem for path in package.iterdir()}
 
 
 def test_specs_import_nothing_heavy():

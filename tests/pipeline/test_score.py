@@ -8,6 +8,9 @@ import pytest
 from tests.support import SEGMENTS, as_options, cli, quick, runs, three_groups, train_segments
 from tillwise.data.sample.shop import Shop
 from tillwise.models.kinds import dataset_class
+from tillwise.models.stored import StoredModel
+from tillwise.tracking.registry import Registry
+from tillwise.tracking.serving import Served
 
 
 def score(source, out, *more, exits=0):
@@ -40,8 +43,38 @@ def test_scoring_reuses_the_training_headers_and_returns_further_columns(tmp_pat
     theirs.assign(shelf="007").to_csv(tmp_path / "new.csv", index=False)
     score(tmp_path / "new.csv", tmp_path / "s.parquet")
     scored = pd.read_parquet(tmp_path / "s.parquet")
-    assert scored["product_id"].tolist() == theirs["SKU"].tolist()
+    assert scored["product_id"].tolist() == scored["SKU"].tolist() == theirs["SKU"].tolist()
     assert set(scored["shelf"]) == {"007"}
+
+
+def test_own_headers_are_added_wherever_they_can_stand(tmp_path):
+    theirs = three_groups().rename(columns={"product_id": "Product_ID"})
+    theirs.loc[5, "Product_ID"] = None
+    theirs.to_csv(source := tmp_path / "train.csv", index=False)
+    train_segments(source)
+    for out in (tmp_path / "s.csv", tmp_path / "s.parquet", f"sqlite:///{tmp_path}/shop.db#segments"):
+        score(source, out)
+    ours, written = list(pd.read_parquet(tmp_path / "s.parquet")), pd.read_csv(tmp_path / "s.csv", dtype=str)
+    assert list(written) == [*ours, "Product_ID"]
+    assert written["Product_ID"].equals(theirs["Product_ID"]) and written["segment"].notna().all()
+
+
+def test_a_served_model_answers_with_the_requests_headers_too(champion):
+    with Registry(SEGMENTS).files(1) as folder:
+        answer = Served(StoredModel.load(folder)).predict(
+            three_groups(3).rename(columns={"product_id": "SKU"})
+        )
+    assert answer["SKU"].tolist() == answer["product_id"].tolist() == ["0000", "0001", "0002"]
+
+
+def test_scoring_remembers_that_points_were_thousands(tmp_path):
+    rows = three_groups().set_index("product_id").mul(40).round().astype(int)
+    text = rows.map(lambda count: f"{count:,}".replace(",", "."))
+    text.to_csv(tmp_path / "train.txt", sep="\t")
+    train_segments(tmp_path / "train.txt")
+    text[:1].to_csv(tmp_path / "one.txt", sep="\t")
+    score(tmp_path / "one.txt", tmp_path / "s.parquet")
+    assert pd.read_parquet(tmp_path / "s.parquet")["order_value"][0] == rows["order_value"].iloc[0] > 1000
 
 
 def test_scoring_reads_an_open_decimal_mark_as_training_did(tmp_path):

@@ -3,6 +3,7 @@
 Datasets and models are dataclasses, which `tillwise.data.state` stores by their fields' types.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from tillwise.settings import Settings
 
 Tables = Mapping[str, pd.DataFrame]
 Metrics = dict[str, float]
+Combiner = Callable[[pd.DataFrame, Remarks], pd.DataFrame]
 AGGREGATES = "aggregates"  # the table in which `Model.predict` gets the partial aggregates
 
 
@@ -73,6 +75,12 @@ class Model(Migrating, ABC):
         for each input row, in order.
         """
 
+    def with_settings(self, changed: Mapping[str, Any]) -> Self:
+        """Give a twin whose `settings` have other values of `Spec.scoring_settings`. It shares all else."""
+        twin = copy.copy(self)
+        vars(twin)["settings"] = vars(self)["settings"].model_copy(update=changed)
+        return twin
+
     def needed_columns(self, table: str) -> list[str]:
         """List the attributes of `table` without which it cannot score. A table that lacks one is refused."""
         return []
@@ -81,16 +89,27 @@ class Model(Migrating, ABC):
         """List the attributes of `table` that it learned from, whether or not scoring needs them."""
         return self.needed_columns(table)
 
-    def partial_aggregate(self, task: str, rows: pd.DataFrame) -> pd.DataFrame | None:
+    def partial_aggregate(self, task: str, tables: Tables) -> pd.DataFrame | None:
         """Summarise one chunk, for a model that needs to know something of the whole input.
 
         The summaries of all chunks are stacked, and reach `predict` as the table `AGGREGATES`.
         """
         return None
 
+    def combiner(self, task: str, tables: Tables) -> Combiner | None:
+        """Give a last step over the stacked answers of all chunks, if one is needed, as for totals.
+
+        `tables` are those of `notes`. The step runs in one process, on Spark too, and may add remarks.
+        """
+        return None
+
     def notes(self, task: str, tables: Tables) -> list[str]:
         """Tell the user how their input is used, from `AGGREGATES` and every table but the first."""
         return []
+
+    def shows_outcomes(self, tables: Tables) -> bool:
+        """Tell whether `tables` hold outcomes in another form than the column `Spec.outcome`."""
+        return False
 
     def live_accuracy(self, task: str, scored: pd.DataFrame, tables: Tables) -> Metrics:
         """Measure this or an earlier scoring of `task` against any outcomes that `tables` now hold."""
@@ -156,9 +175,9 @@ class Evaluation:
     # Of "model" and each baseline; see `noise`. Without them, any gap counts as real.
     replicates: dict[str, Replicates] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)  # the model's own additions to the gate
-    ablations: list[str] = field(
-        default_factory=list
-    )  # the baselines that are parts of the model, not rivals
+    # The baselines that are parts of the model, not rivals.
+    ablations: list[str] = field(default_factory=list)
+    sheets: dict[str, pd.DataFrame] = field(default_factory=dict)  # of a workbook among the run's artifacts
 
 
 class Trainer(ABC, Generic[D, S, M]):

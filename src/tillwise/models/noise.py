@@ -11,6 +11,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
+from tillwise.report.blocks import show
+
 Replicates = dict[str, list[float]]  # metric -> its value on each block
 BLOCKS = 40  # more would hardly narrow the interval
 Standing = Literal["better", "level", "worse"]
@@ -32,6 +34,11 @@ def paired_margin(ours: Replicates, theirs: Replicates, metric: str) -> float:
 def standing(lead: float, noise: float) -> Standing:
     """Call a lead that is within the noise level."""
     return "better" if lead > noise else "worse" if lead < -noise else "level"
+
+
+def printed_standing(ours: float, theirs: float, lead: float, noise: float) -> Standing:
+    """Do as `standing` for a report, where two scores that print alike are level too."""
+    return "level" if show(ours) == show(theirs) else standing(lead, noise)
 
 
 def block_means(values: Sequence[float] | np.ndarray, blocks: int = BLOCKS) -> list[float]:

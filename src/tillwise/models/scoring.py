@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tillwise.data.frames import Remarks
 from tillwise.models.contract import AGGREGATES, Callbacks, Model, Tables
 from tillwise.models.spec import Task
 from tillwise.progress import Progress
@@ -27,14 +28,18 @@ class Scorer:
     ) -> pd.DataFrame:
         """Run both passes over tables that are in memory, and add the model's own to `notes`."""
         chunks = self.cut(tables[self.task.tables[0].name].reset_index(drop=True))
-        others = with_aggregates(tables, self.aggregate(chunks))
+        others, remarks = with_aggregates(tables, self.aggregate(chunks, tables)), Remarks()
+        remarks.note(*self.model.notes(self.task.name, others))
+        combine = self.model.combiner(self.task.name, others)
+        answer = self.predict(chunks, others, progress).reset_index(drop=True)
+        answer = combine(answer, remarks) if combine else answer
         if notes is not None:
-            notes += self.model.notes(self.task.name, others)
-        return self.predict(chunks, others, progress).reset_index(drop=True)
+            notes += remarks.sentences()
+        return answer
 
-    def aggregate(self, chunks: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    def aggregate(self, chunks: list[pd.DataFrame], others: Tables) -> list[pd.DataFrame]:
         """Collect the model's summary of each chunk, if it makes any."""
-        found = (self.model.partial_aggregate(self.task.name, each.reset_index(drop=True)) for each in chunks)
+        found = (self.model.partial_aggregate(self.task.name, self._with(each, others)) for each in chunks)
         return [summary for summary in found if summary is not None]
 
     def predict(
@@ -43,9 +48,7 @@ class Scorer:
         """Predict for chunks of the task's first table. A row-for-row answer keeps their index, sorted."""
         task, answers = self.task, []
         for chunk in chunks:
-            answer = self.model.predict(
-                task.name, {**others, task.tables[0].name: chunk.reset_index(drop=True)}
-            )
+            answer = self.model.predict(task.name, self._with(chunk, others))
             if task.row_for_row:
                 kept = chunk.drop(columns=answer.columns, errors="ignore")
                 answer = pd.concat([kept, answer.set_axis(chunk.index)], axis=1)
@@ -65,6 +68,9 @@ class Scorer:
         sizes = np.bincount(group)
         chunk_of_group = (np.cumsum(sizes) - sizes) // self.chunk_rows
         return [chunk for _, chunk in rows.groupby(chunk_of_group[group])]
+
+    def _with(self, chunk: pd.DataFrame, others: Tables) -> Tables:
+        return {**others, self.task.tables[0].name: chunk.reset_index(drop=True)}
 
 
 def with_aggregates(tables: Tables, aggregates: Iterable[pd.DataFrame]) -> Tables:

@@ -3,11 +3,11 @@
 DAG parsing and the CLI read every model's spec, so a spec module imports no pandas, numba or torch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tillwise.data.schema import Column, Table
-from tillwise.settings import Settings
+from tillwise.settings import Options, Settings
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Objective:
     compared_at: tuple[str, ...] = ()
     # The tasks that alone rest on it, if the version may serve its others when this objective fails.
     only_for: tuple[str, ...] = ()
+    # The metrics to tabulate beside it. Empty means all that its baselines have.
+    shown_with: tuple[str, ...] = ()
 
     def lead(self, ours: float, theirs: float) -> float:
         """Measure how far `ours` is ahead of `theirs`; negative when behind."""
@@ -53,7 +55,12 @@ class Spec:
     objectives: tuple[Objective, ...]  # swept in this order; the first is the primary metric
     tasks: tuple[Task, ...]
     trials: int  # the default, shared among the objectives
+    # Those of `settings` that only `Model.predict` reads, so that they can be changed with no retrain.
+    # Each is a number, a text or a list of either, as these are what an HTTP request can carry.
+    scoring_settings: type[Options] = Options
     outcome: str | None = None  # the column that, once it arrives, shows how earlier scores did
+    # Optional tables that hold better evidence, each with the objectives of a run that is given it.
+    objectives_with: dict[str, tuple[Objective, ...]] = field(default_factory=dict, hash=False)
     format_version: int = 1  # of the stored `Dataset` and `Model`; see `Migrating`
     has_study: bool = False  # whether `Trainer.study_cases` gives work to fan out
     extra: str | None = None  # the optional install that the model needs; the demo skips such models

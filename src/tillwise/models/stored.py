@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,15 +15,18 @@ from pydantic import BaseModel
 from tillwise.data.frames import Remarks
 from tillwise.data.options import ReadOptions
 from tillwise.data.read import Reading, read_each, read_frame, read_table
-from tillwise.data.schema import Column, Columns, Kind, Table
+from tillwise.data.schema import Column, Columns, Kind, Table, standing_in, with_made
 from tillwise.data.sources import Source
 from tillwise.data.state import State
 from tillwise.errors import InputError, refuse_newer
 from tillwise.files import Files, write_files
 from tillwise.models.contract import Dataset, Model, Tables
 from tillwise.models.kinds import dataset_class, model_class, spec_of
+from tillwise.models.own_headers import with_own_headers
 from tillwise.models.scoring import CHUNK_ROWS, Scorer
 from tillwise.models.spec import Spec, Task
+from tillwise.models.stand_in import made_from, span_days
+from tillwise.settings import Options, pick
 
 FORMAT_VERSION = 1
 MANIFEST = "tillwise.json"
@@ -36,7 +40,8 @@ class Manifest(BaseModel):
     synthetic: bool
     device: str
     settings: dict[str, Any]
-    usual: dict[str, str] = {}  # the decimal_mark and date_order that training was given
+    usual: dict[str, str] = {}  # the decimal_mark and date_order that training was given, or inferred
+    span_days: int | None = None  # of the order lines that its table was made from, if it was
     columns: Columns  # as in training
     attributes: dict[str, dict[str, Kind]]  # table -> further column -> its type in training
 
@@ -44,7 +49,7 @@ class Manifest(BaseModel):
         """Give the user's headers for a table. One that was not in training borrows from the others."""
         names = {column.name for column in table.columns}
         borrowed = {n: header for each in self.columns.values() for n, header in each.items() if n in names}
-        return borrowed | self.columns.get(table.name, {})
+        return borrowed | self.columns.get(table.like or table.name, {})
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,19 @@ class StoredModel:
         """Those that it was trained with. One added since has the value that its migration gave it."""
         held = getattr(self.model, "settings", None)
         return (held.model_dump(mode="json") if isinstance(held, BaseModel) else {}) | self.manifest.settings
+
+    @cached_property
+    def scoring_settings(self) -> Options:
+        return pick(self.spec.scoring_settings, self.settings)
+
+    def with_settings(self, given: Mapping[str, Any]) -> Self:
+        """Take those of `given` that can be changed at scoring, in place of training's."""
+        trained = dict(self.scoring_settings)
+        asked = dict(pick(self.spec.scoring_settings, {**trained, **given}))
+        if asked == trained:
+            return self
+        manifest = self.manifest.model_copy(update={"settings": self.manifest.settings | asked})
+        return type(self)(manifest, self.model.with_settings(asked))
 
     @classmethod
     def from_files(cls, files: Files, within: str = ".") -> Self:
@@ -80,11 +98,11 @@ class StoredModel:
         """Give the reader's arguments for one of the task's tables, so that it is read as in training."""
         table = next(table for table in task.tables if table.name == name)
         declared = {column.name for column in table.columns}
-        trained = self.manifest.attributes.get(name, {}) if table.attributes else {}
+        trained = self.manifest.attributes.get(table.like or name, {}) if table.attributes else {}
         needed = self.model.needed_columns(name)
         # Attributes keep their types, whatever a few rows might suggest.
         pinned = [
-            Column(n, kind, optional=n not in needed, blanks=True)
+            Column(n, kind, optional=n not in needed, blanks=True, attribute=True)
             for n, kind in trained.items()
             if n not in declared
         ]
@@ -101,6 +119,7 @@ class StoredModel:
         sources: Mapping[str, Source],
         columns: Columns | None = None,
         options: ReadOptions | None = None,
+        strict: bool = False,
     ) -> dict[str, Reading]:
         """Read those of the task's tables that are given, with the headers and types seen in training."""
 
@@ -110,15 +129,41 @@ class StoredModel:
             return (
                 read_table(source, **how)
                 if isinstance(source, str)
-                else read_frame(source, table.name, **how)
+                else read_frame(source, table.name, strict=strict, **how)
             )
 
-        return read_each(task.tables, sources, read)
+        readings = read_each(task.tables, sources, read)
+        if ledger := standing_in(task.tables, readings):
+            return self._made_from(ledger, readings.pop(ledger.name), task) | readings
+        return readings
+
+    def _made_from(self, ledger: Table, lines: Reading, task: Task) -> dict[str, Reading]:
+        made, name = (
+            made_from(ledger, lines.frame, lines.columns, task.tables, self.settings),
+            task.tables[0].name,
+        )
+        if lacking := [
+            column for column in self.model.needed_columns(name) if column not in made[name].frame
+        ]:
+            raise InputError(
+                f"This version needs {', '.join(lacking)}, which {ledger.name} does not give. "
+                f"Score {name} instead."
+            )
+        # Rows with no dates are totals, which grow with the time that they cover.
+        days, trained = span_days(lines.frame), self.manifest.span_days
+        if trained and "date" not in made[name].frame and not trained / 2 <= days <= 2 * trained:
+            raise InputError(
+                f"{ledger.name} covers {days:,} days, and this version learned from {trained:,}, so their "
+                "totals cannot be compared. Give about as long a time, or train again."
+            )
+        return made | {name: replace(made[name], notes=lines.remarks + made[name].notes)}
 
     def score(self, raw: Mapping[str, pd.DataFrame], chunk_rows: int = CHUNK_ROWS) -> pd.DataFrame:
         """Score raw tables. Their names choose the task."""
         task = choose_task(self.spec, raw)
-        return Scorer(self.model, task, chunk_rows).score(frames_of(self.read(task, raw)))
+        readings = self.read(task, raw, strict=True)
+        answer = Scorer(self.model, task, chunk_rows).score(frames_of(readings))
+        return with_own_headers(answer, task, readings[task.tables[0].name].columns)
 
 
 def frames_of(readings: Mapping[str, Reading]) -> Tables:
@@ -160,7 +205,8 @@ def read_manifest(folder: Path) -> Manifest:
 def choose_task(spec: Spec, given: Iterable[str]) -> Task:
     names = set(given)
     for task in spec.tasks:
-        if {t.name for t in task.tables if not t.optional} <= names <= {t.name for t in task.tables}:
+        needed = {table.name for table in task.tables if not table.optional}
+        if needed <= with_made(task.tables, names) <= {table.name for table in task.tables}:
             return task
     ways = [
         " and ".join(f"{table.name} (optional)" if table.optional else table.name for table in task.tables)

@@ -1,5 +1,6 @@
 """One training run as its steps see it. A step needs only the job's URI, on whichever worker it runs."""
 
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -34,6 +35,7 @@ class Job(BaseModel):
     champion: int | None = None  # as the run started, so that every step sees the same one
     inherited: dict[str, Any] = {}  # the champion's settings, in a run that resumes from it
     alerts: list[str] = []
+    evidence: str | None = None  # the table of `Spec.objectives_with` by which it is judged
 
     @classmethod
     def of(cls, request: TrainRequest, tables: dict[str, Extracted], store: ArtifactStore) -> Self:
@@ -46,6 +48,7 @@ class Job(BaseModel):
             synthetic=not request.overrides.inputs,
             code_version=code_version(),
             store_uri=store.uri,
+            evidence=next((name for name in request.spec.objectives_with if name in tables), None),
         )
 
     @classmethod
@@ -72,7 +75,9 @@ class Job(BaseModel):
 
     @property
     def spec(self) -> Spec:
-        return spec_of(self.kind)
+        """The kind's spec, with the objectives of this run."""
+        spec = spec_of(self.kind)
+        return replace(spec, objectives=spec.objectives_with[self.evidence]) if self.evidence else spec
 
     @cached_property
     def dataset(self) -> Dataset:

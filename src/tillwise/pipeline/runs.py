@@ -56,9 +56,12 @@ def _interrupted(job: Job, owner: str, key: str, champion: Version | None) -> Ru
 
 def _was_sweeping(job: Job, run: Run) -> bool:
     """Tell whether the run is this job as other code began it, stopped before it had trained a model."""
-    then = job.model_copy(update={"code_version": run.tags["code_version"], "run_id": run.id})
-    swept = job.trials > 0 and job.store.has(then.entry("job")) and not job.store.has(then.entry("trained"))
-    return swept and then.key == run.tags["key"]
+    ours = job.model_copy(update={"run_id": run.id})
+    if not (job.trials and job.store.has(ours.entry("job"))) or job.store.has(ours.entry("trained")):
+        return False
+    # Not by its key, which changes whenever a model gains a setting.
+    theirs = Job.load(ours.uri)
+    return (theirs.given, theirs.trials, theirs.synthetic) == (job.given, job.trials, job.synthetic)
 
 
 def _resuming(job: Job, champion: int) -> Job:
@@ -108,8 +111,8 @@ def this_process() -> Iterator[str]:
             Path(lock.lock_file).unlink(missing_ok=True)
 
 
-def close_owned(owner: str, status: str, error: str = "") -> None:
-    for run in find_runs(None, {"owner": owner}, running=True):
+def close_owned(owner: str, status: str, error: str = "", model: str | None = None) -> None:
+    for run in find_runs(model, {"owner": owner}, running=True):
         run.tag({"error": error} if error else {})
         run.close(status)
 

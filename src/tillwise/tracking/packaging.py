@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -14,7 +15,10 @@ from tillwise.models.contract import Tables
 from tillwise.models.kinds import plugins, spec_of
 from tillwise.models.spec import Spec, Task
 from tillwise.models.stored import Manifest, load_example, read_manifest
+from tillwise.settings import pick
 from tillwise.tracking import serving
+
+_PARAM_TYPES = {"number": "double", "integer": "long", "string": "string", "boolean": "boolean"}
 
 
 def save_pyfunc(model: Path, target: Path) -> None:
@@ -54,8 +58,17 @@ def _signature(spec: Spec, manifest: Manifest, examples: dict[str, Tables]) -> M
         names += manifest.headers(first).values()
     return ModelSignature(
         Schema([ColSpec(AnyType(), name, required=False) for name in dict.fromkeys(names)]),
-        params=ParamSchema([ParamSpec("task", "string", spec.tasks[0].name)]),
+        params=ParamSchema([ParamSpec("task", "string", spec.tasks[0].name), *_params(spec, manifest)]),
     )
+
+
+def _params(spec: Spec, manifest: Manifest) -> Iterator[ParamSpec]:
+    """Declare the settings that a request may change, with training's values as their defaults."""
+    schemas = spec.scoring_settings.model_json_schema()["properties"]
+    for name, value in pick(spec.scoring_settings, manifest.settings):
+        schema = schemas[name].get("anyOf", [schemas[name]])[0]
+        shape = (-1,) if schema["type"] == "array" else None
+        yield ParamSpec(name, _PARAM_TYPES[schema.get("items", schema)["type"]], value, shape)
 
 
 def _describe(task: Task) -> dict[str, dict[str, str]]:

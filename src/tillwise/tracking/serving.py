@@ -29,7 +29,7 @@ class Served:
         try:
             if name not in tasks:
                 raise InputError(f"There is no task '{name}'. {suggest(name, tasks)}")
-            answer = self.model.score(unnest(tasks[name], rows))
+            answer = self.model.with_settings(params or {}).score(unnest(tasks[name], rows))
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         # MLflow would write NaN, which is not JSON.
@@ -75,14 +75,20 @@ def nest(task: Task, tables: Tables) -> list[dict[str, Any]]:
         inherited = _inherited(task, table, tables[first.name])
         holders = {tuple(row[name] for name in inherited): row for row in reversed(rows)}
         for record in _records(tables[table.name]):
-            for key, row in holders.items():
-                if all(record.get(name) in (None, value) for name, value in zip(inherited, key, strict=True)):
-                    row.setdefault(table.name, []).append(record)
+            owners = [
+                row
+                for key, row in holders.items()
+                if all(record.get(name) in (None, value) for name, value in zip(inherited, key, strict=True))
+            ]
+            for row in owners or rows[: table.ledger]:  # any customer's lines add to a product's record
+                row.setdefault(table.name, []).append(record)
     return rows
 
 
 def _inherited(task: Task, table: Table, rows: pd.DataFrame) -> list[str]:
-    return [column.name for column in table.columns if column.name in task.key and column.name in rows]
+    # A ledger's records are of other orders than the one that holds them.
+    columns = [column for column in table.columns if not (table.ledger and column.optional)]
+    return [column.name for column in columns if column.name in task.key and column.name in rows]
 
 
 def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:

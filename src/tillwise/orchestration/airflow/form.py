@@ -50,13 +50,19 @@ def data_fields(tables: Iterable[Table], configured: Mapping[str, str]) -> dict[
     }
 
 
-def setting_fields(group: type[Options], section: str, configured: Mapping[str, Any]) -> dict[str, Param]:
-    return {name: _setting(name, info, section, configured) for name, info in group.model_fields.items()}
+def setting_fields(
+    group: type[Options], section: str, configured: Mapping[str, Any], trained: bool = False
+) -> dict[str, Param]:
+    """Make a field for each setting. With `trained`, an empty one keeps the value that the version has."""
+    fields = group.model_fields.items()
+    return {name: _setting(name, info, section, configured, trained) for name, info in fields}
 
 
-def _setting(name: str, info: FieldInfo, section: str, configured: Mapping[str, Any]) -> Param:
+def _setting(name: str, info: FieldInfo, section: str, configured: Mapping[str, Any], trained: bool) -> Param:
     if name in configured:
         empty = f"Empty means {configured[name]}, from config.yaml."
+    elif trained:
+        empty = "Empty means as in training."
     elif any(isinstance(mark, Search) for mark in info.metadata):
         empty = f"Empty means swept, starting from {info.default}."
     else:
@@ -82,7 +88,7 @@ def read_form(context: Context, own_keys: Iterable[str] = ()) -> tuple[Overrides
     # Airflow accepts any key, so a mistyped one would silently run with the default.
     if unknown := [key for key in conf if key not in known]:
         raise InputError("\n".join(f"There is no key '{key}'. {suggest(key, known)}" for key in unknown))
-    values = {key: value for key, value in conf.items() if value not in (None, "", [])}
+    values = {key: value for key, value in conf.items() if value not in (None, "")}
     own = {key: values.pop(key, None) for key in own_keys}
     inputs = {
         key.removeprefix(INPUT): values.pop(key).strip() for key in list(values) if key.startswith(INPUT)

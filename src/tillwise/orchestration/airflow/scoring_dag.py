@@ -34,6 +34,7 @@ def scoring_dag(model: str, config: Config) -> DAG:
         **form.data_fields(reversed(tables.values()), config.score.inputs),
         "out": form.field("out", out_help, ["string"], form.DATA_SECTION),
         "version": form.field("version", "Empty means the champion.", ["integer"], form.DATA_SECTION),
+        **form.setting_fields(config.spec.scoring_settings, form.DATA_SECTION, config.settings, trained=True),
         **form.setting_fields(ReadOptions, "Reading files", config.settings),
         **form.setting_fields(MonitorOptions, "Watching", config.settings),
     }

@@ -38,4 +38,5 @@ def training_groups(spec: Spec) -> tuple[type[Options], ...]:
     return (spec.settings, RunOptions, ReadOptions)
 
 
-SCORING_GROUPS = (MonitorOptions, ReadOptions)
+def scoring_groups(spec: Spec) -> tuple[type[Options], ...]:
+    return (spec.scoring_settings, MonitorOptions, ReadOptions)

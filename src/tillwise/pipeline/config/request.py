@@ -7,13 +7,13 @@ from typing import Any
 
 import yaml
 
-from tillwise.data.schema import Columns, Table
+from tillwise.data.schema import Columns, Table, with_made
 from tillwise.data.sources import Source, absolute
 from tillwise.errors import InputError, suggest
 from tillwise.models.kinds import spec_of
 from tillwise.models.spec import Spec
 from tillwise.pipeline.config.folders import Config, load_config
-from tillwise.pipeline.config.options import MAX_TRIALS, SCORING_GROUPS, MonitorOptions, training_groups
+from tillwise.pipeline.config.options import MAX_TRIALS, MonitorOptions, scoring_groups, training_groups
 from tillwise.settings import check_settings
 
 
@@ -49,7 +49,8 @@ class Overrides:
     def check_tables(self, tables: Sequence[Table]) -> None:
         """Refuse unknown table names, and a set of tables that lacks a needed one."""
         self.check_names(tables)
-        missing = [table.name for table in tables if not table.optional and table.name not in self.inputs]
+        given = with_made(tables, self.inputs)
+        missing = [table.name for table in tables if not table.optional and table.name not in given]
         if self.inputs and missing:
             raise InputError(
                 f"Give a source for {' and '.join(missing)} too, as in --input {missing[0]}=FILE. "
@@ -89,7 +90,11 @@ def train_request(
     configured = {
         key: value for key, value in config.settings.items() if key not in MonitorOptions.model_fields
     }
-    merged = overrides.over(Overrides(config.inputs, config.columns, configured))
+    # A table and the one that may stand in for it replace each other.
+    pairs = [{table.name, table.in_place_of} for table in config.spec.tables if table.in_place_of]
+    replaced = {name for pair in pairs if pair & overrides.inputs.keys() for name in pair}
+    inputs = {name: source for name, source in config.inputs.items() if name not in replaced}
+    merged = overrides.over(Overrides(inputs, config.columns, configured))
     check_settings(merged.settings, training_groups(config.spec))
     merged.check_tables(config.spec.tables)
     trials = next(count for count in (trials, config.trials, config.spec.trials) if count is not None)
@@ -100,7 +105,7 @@ def train_request(
 
 def score_request(model: str, overrides: Overrides, out: str | None, version: int | None) -> ScoreRequest:
     config = load_config(model)
-    check_settings(overrides.settings, SCORING_GROUPS)
+    check_settings(overrides.settings, scoring_groups(config.spec))
     # The tables choose the task, so those given replace the configured ones rather than join them.
     merged = overrides.over(
         Overrides({} if overrides.inputs else config.score.inputs, config.score.columns, config.settings)

@@ -157,7 +157,9 @@ class Contest:
 
     def _changes(self) -> Iterator[str]:
         resumes, learned = self.job.data_settings.resumes, self.champion.columns()
-        for table in (table for table in self.job.spec.tables if table.name in self.champion.exports):
+        # Order lines that stand in for a table are judged by what is made from them.
+        tables = (table for table in self.job.spec.tables if not table.in_place_of)
+        for table in (table for table in tables if table.name in self.champion.exports):
             if table.name not in self.ours.exports:
                 yield f"The champion learned from the table {table.name}, which this run lacks."
                 continue

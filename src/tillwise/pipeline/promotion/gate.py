@@ -39,7 +39,8 @@ def judge(job: Job, record: Record, folder: Path, champion: Version | None, prog
 
 def _stored_checks(record: Record, model: StoredModel, folder: Path) -> list[Check]:
     tolerance = 1e-6 if record.training.device == "cpu" else 1e-3
-    undefined = [o.metric for o in model.spec.objectives if not o.only_for and o.metric not in record.metrics]
+    objectives = record.job.spec.objectives
+    undefined = [o.metric for o in objectives if not o.only_for and o.metric not in record.metrics]
     differences = []
     for task in model.spec.tasks:
         tables, expected = load_example(folder, task)

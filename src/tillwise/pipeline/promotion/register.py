@@ -4,7 +4,6 @@ Each part can be repeated, so a retry after a kill still ends with exactly one v
 """
 
 import re
-import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive
 from tillwise.pipeline.promotion import aliases
 from tillwise.pipeline.promotion.gate import judge
-from tillwise.pipeline.training.bundle import RESULTS, Record, copy_results
+from tillwise.pipeline.training.bundle import Record, copy_results
 from tillwise.pipeline.training.report import write_report
 from tillwise.progress import Progress
 from tillwise.report.blocks import Figure
@@ -61,9 +60,9 @@ def _try_to_register(job: Job, registry: Registry, progress: Progress) -> Versio
             record = Record.load(bundle)
             record.job.model = job.model  # a bundle may be registered under another name
             record = judge(job, record, bundle / "model", champion, progress)
+            copy_results(bundle, folder)
             record.save(folder)
             write_report(record, folder)
-            shutil.copyfile(bundle / "predictions.parquet", folder / "predictions.parquet")
 
         job.store.make(_judged(job, against), write)
         progress("Registering", 0, 1)
@@ -91,8 +90,7 @@ def _log(job: Job, record: Record, judged: Path, model: Path) -> None:
         run.add_child(name, {"role": "baseline", "split": "test"}, {}, metrics)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for name in RESULTS:
-            shutil.copyfile(judged / name, folder / name)
+        copy_results(judged, folder)
         sections = {"figures": record.sections, "sweep": [record.sweep] if record.sweep else []}
         for name, shelf in sections.items():
             _write_figures(

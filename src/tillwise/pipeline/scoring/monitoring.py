@@ -39,7 +39,7 @@ def monitor(
 ) -> Findings:
     """Log drift and live accuracy. With no `answer`, `tables` may be a sample, which shows only drift."""
     outcome = model.spec.outcome
-    drifts = compare(profile, tables, options, outcome)
+    drifts = compare(profile, _watched(model, task, tables), options, outcome)
     alarms = [str(drift) for drift in drifts if drift.alarm]
     run.log({}, {_metric_name(drift): drift.value for drift in drifts} | {"drift_alarms": len(alarms)})
     run.tag({"drift": bool(alarms)} | ({"drift.reasons": " ".join(alarms)} if alarms else {}))
@@ -47,9 +47,19 @@ def monitor(
     if outcome and answer is not None:
         store = ArtifactStore()
         store.make(_entry(run), lambda folder: answer.to_parquet(folder / "scored.parquet"))
-        if any(outcome in frame and frame[outcome].notna().any() for frame in tables.values()):
+        filled = any(outcome in frame and frame[outcome].notna().any() for frame in tables.values())
+        if filled or model.model.shows_outcomes(tables):
             live = _live_accuracy(name, run, model, tables, store)
     return Findings(alarms, live, retrain=bool(alarms) and options.drift_retrain)
+
+
+def _watched(model: StoredModel, task: Task, tables: Tables) -> Tables:
+    """Leave out a ledger's unused columns. Many, such as a delivery date, are blank until later."""
+    watched = dict(tables)
+    for table in (table for table in task.tables if table.ledger and table.name in tables):
+        used = [*(column.name for column in table.columns), *model.model.learned_columns(table.name)]
+        watched[table.name] = tables[table.name].filter(used)
+    return watched
 
 
 def _live_accuracy(

@@ -10,11 +10,13 @@ from typing import Self
 import pandas as pd
 
 from tillwise.data.options import ReadOptions
-from tillwise.data.sources import Source, redact, split_sheet
+from tillwise.data.read import Reading
+from tillwise.data.sources import Source, is_database, redact, split_sheet
 from tillwise.data.state import State
 from tillwise.data.write import check_destination, write_table
 from tillwise.errors import InputError
 from tillwise.models.contract import Tables
+from tillwise.models.own_headers import with_own_headers
 from tillwise.models.scoring import Scorer
 from tillwise.models.spec import Task
 from tillwise.models.stored import StoredModel, choose_task, frames_of, load_example
@@ -81,23 +83,24 @@ class Scoring:
     def open(cls, request: ScoreRequest) -> Iterator[Self]:
         version = resolve_version(request)
         with Registry(request.model).files(version.number) as folder:
-            yield cls(request, version, folder, StoredModel.load(folder))
+            model = StoredModel.load(folder).with_settings(request.overrides.settings)
+            yield cls(request, version, folder, model)
 
     @property
     def read_options(self) -> ReadOptions:
         return pick(ReadOptions, self.request.overrides.settings)
 
-    def read(self, task: Task, sources: Mapping[str, Source]) -> tuple[Tables, list[str]]:
+    def read(self, task: Task, sources: Mapping[str, Source]) -> tuple[dict[str, Reading], list[str]]:
         """Read these of the task's tables, and tell what the reader has to say of them."""
         readings = self.model.read(task, sources, self.request.overrides.columns, self.read_options)
-        return frames_of(readings), [remark for reading in readings.values() for remark in reading.remarks]
+        return readings, [remark for reading in readings.values() for remark in reading.remarks]
 
     def open_run(self, task: Task, owner: str, **params: str) -> Run:
         tags = {"role": "scoring", "owner": owner, "task": task.name, "synthetic": self.version.synthetic}
         tags["gate"] = "failed" if self.version.caveats(task.name) else "passed"
         run = Run.create(f"{self.request.model}_score", tags)
         params |= {f"input.{name}": redact(each) for name, each in self.request.overrides.addresses.items()}
-        run.log({"version": self.version.number, "task": task.name, **params}, {})
+        run.log(dict(self.model.scoring_settings, version=self.version.number, task=task.name, **params), {})
         return run
 
     def monitor(self, run: Run, task: Task, tables: Tables, answer: pd.DataFrame | None) -> Findings:
@@ -121,17 +124,20 @@ def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Score
     with Scoring.open(request) as scoring:
         progress("Reading", 0, 1)
         if not sources and scoring.version.synthetic:
-            example = scoring.model.read(task, load_example(scoring.folder, task)[0])
-            tables, notes = frames_of(example), ["Scored rows of the sample shop."]
+            readings = scoring.model.read(task, load_example(scoring.folder, task)[0])
+            notes = ["Scored rows of the sample shop."]
         else:
-            tables, notes = scoring.read(choose_task(request.spec, sources), sources)
+            readings, notes = scoring.read(choose_task(request.spec, sources), sources)
+        tables = frames_of(readings)
         answer = stamp(
             Scorer(scoring.model.model, task).score(tables, progress, notes), scoring.version.number
         )
         run = scoring.open_run(task, owner)
         out = request.out or f"{ArtifactStore().uri}/outputs/{request.model}-{run.id}.parquet"
         progress("Writing", 0, 1)
-        write_table(answer, out)
+        # An SQL table is refilled only while its columns stay the same, so they must not follow the export's.
+        headers = {} if is_database(out) else readings[task.tables[0].name].columns
+        write_table(with_own_headers(answer, task, headers, out.lower().endswith(".parquet")), out)
         progress("Comparing with the training data", 0, 1)
         return scoring.close_run(run, len(answer), out, notes, scoring.monitor(run, task, tables, answer))
 

@@ -28,7 +28,8 @@ from tillwise.report.blocks import Grid, Section
 
 FORMAT_VERSION = 1
 RECORD, JOB = "run.json", "job.json"
-RESULTS = ("report.html", "metrics.json", "predictions.parquet")
+WORKBOOK = "results.xlsx"  # which not every model makes
+RESULTS = ("report.html", "metrics.json", "predictions.parquet", WORKBOOK)
 _CONTENTS = (RECORD, JOB, "model", "features", *RESULTS)  # first the two that mark a bundle as whole
 
 
@@ -119,6 +120,8 @@ def load_job(bundle: Path) -> Job:
 def copy_results(source: Path, out: Path) -> None:
     """Copy the files that users read. Each appears whole or not at all."""
     for name in RESULTS:
+        if name == WORKBOOK and not (source / name).exists():
+            continue
         with replacing(out / name) as draft:
             shutil.copyfile(source / name, draft)
 

@@ -12,9 +12,10 @@ from pydantic import BaseModel
 from tillwise.data.options import ReadOptions
 from tillwise.data.read import Reading, read_each, read_frame, read_table
 from tillwise.data.sample.shop import Shop
-from tillwise.data.schema import Kind, Table
+from tillwise.data.schema import Kind, Table, standing_in
 from tillwise.data.sources import content_key, redact
 from tillwise.models.kinds import dataset_class
+from tillwise.models.stand_in import made_from, span_days
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.options import RunOptions
 from tillwise.pipeline.config.request import Overrides, Request
@@ -37,15 +38,23 @@ class Extracted(BaseModel):
     notes: list[str]
     headers: dict[str, str]  # our name -> the user's
     kinds: dict[str, Kind]
+    usual: dict[str, str] = {}  # as in `Reading`
+    span_days: int | None = None  # of order lines that stand in for another table
     reused: bool = False
 
 
 def extract(request: Request, store: ArtifactStore, progress: Progress) -> dict[str, Extracted]:
+    tables, settings = request.spec.tables, request.overrides.settings
     if request.overrides.inputs:
-        return extract_tables(request.overrides, request.spec.tables, store, progress)
-    settings = request.overrides.settings
+        found = extract_tables(request.overrides, tables, store, progress)
+        if not (ledger := standing_in(tables, found)):
+            return found
+        lines = load_tables({ledger.name: found[ledger.name]}, store)[ledger.name]
+        made = made_from(ledger, lines, found[ledger.name].headers, tables, settings)
+        found[ledger.name].span_days = span_days(lines)
+        return found | {name: _keep(reading, store) for name, reading in made.items() if name not in found}
     shop = Shop(pick(request.spec.settings, settings).seed, pick(RunOptions, settings).sample_scale)
-    return extract_sample(dataset_class(request.kind).sample(shop), request.spec.tables, store)
+    return extract_sample(dataset_class(request.kind).sample(shop), tables, store)
 
 
 def extract_sample(
@@ -112,4 +121,5 @@ def _describe(reading: Reading, entry: str | None = None) -> Extracted:
         notes=reading.notes,
         headers=reading.columns,
         kinds=reading.kinds,
+        usual=reading.usual,
     )

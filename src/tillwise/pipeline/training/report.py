@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from tillwise.data.frames import Remarks
-from tillwise.models.noise import Standing, standing
+from tillwise.models.noise import Standing, printed_standing
 from tillwise.models.spec import Objective
 from tillwise.pipeline.training.bundle import Record, Verdict
 from tillwise.pipeline.training.extract import Extracted
@@ -69,9 +69,8 @@ def _standing(record: Record, objective: Objective) -> str:
     ours = record.metrics[metric]
 
     def against(name: str) -> Standing:
-        if show(ours) == show(rivals[name]):
-            return "level"
-        return standing(objective.lead(ours, rivals[name]), record.noise(name, metric))
+        theirs = rivals[name]
+        return printed_standing(ours, theirs, objective.lead(ours, theirs), record.noise(name, metric))
 
     best = min(
         rivals, key=lambda name: (list(_WORDS).index(against(name)), objective.lead(ours, rivals[name]))
@@ -85,11 +84,12 @@ def _standing(record: Record, objective: Objective) -> str:
 def comparisons(record: Record, most_metrics: int | None = None) -> list[Grid]:
     """Tabulate the model beside the baselines of each objective, on the metrics that they share."""
     grids = []
-    for metric in [objective.metric for objective in record.job.spec.objectives]:
+    for objective in record.job.spec.objectives:
+        metric = objective.metric
         rows = {name: scores for name, scores in record.scores.items() if metric in scores or name == "model"}
         rivals = [scores for name, scores in rows.items() if name not in ("model", CHAMPION_SETTINGS)]
         shared = [name for name in record.metrics if any(name in scores for scores in rivals)]
-        names = list(dict.fromkeys([metric, *shared]))[:most_metrics]
+        names = list(dict.fromkeys([metric, *(objective.shown_with or shared)]))[:most_metrics]
         cells = [[row, *(scores.get(name, math.nan) for name in names)] for row, scores in rows.items()]
         grids.append(Grid.of("", pd.DataFrame(cells, columns=["", *names])))
     return grids

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from tillwise.data.formats.output import to_workbook
 from tillwise.models.contract import Metrics, Model, Trained
 from tillwise.models.kinds import dataset_class
 from tillwise.models.stored import (
@@ -19,7 +20,7 @@ from tillwise.models.stored import (
     save_model,
 )
 from tillwise.pipeline.job import Job
-from tillwise.pipeline.training.bundle import Record, Training
+from tillwise.pipeline.training.bundle import WORKBOOK, Record, Training
 from tillwise.pipeline.training.extract import load_tables
 from tillwise.pipeline.training.profile import profile
 from tillwise.pipeline.training.report import write_report
@@ -122,6 +123,8 @@ def evaluate(job: Job, progress: Progress) -> None:
         record.save(folder)
         write_report(record, folder)
         evaluation.predictions.to_parquet(folder / "predictions.parquet", index=False)
+        if evaluation.sheets:
+            (folder / WORKBOOK).write_bytes(to_workbook(evaluation.sheets, WORKBOOK))
         with job.store.open(job.entry("trained")) as source:
             shutil.copytree(source / "model", folder / "model")
 
@@ -150,7 +153,9 @@ def _store_model(job: Job, settings: Settings, final: Model, folder: Path) -> No
         synthetic=job.synthetic,
         device=final.device,
         settings=settings.model_dump(mode="json"),
-        usual={k: job.given[k] for k in ("decimal_mark", "date_order") if job.given.get(k, "auto") != "auto"},
+        usual={k: shown for table in job.tables.values() for k, shown in table.usual.items()}
+        | {k: job.given[k] for k in ("decimal_mark", "date_order") if job.given.get(k, "auto") != "auto"},
+        span_days=next((table.span_days for table in job.tables.values() if table.span_days), None),
         columns={name: table.headers for name, table in job.tables.items()},
         attributes={
             name: {column: kind for column, kind in table.kinds.items() if column not in declared[name]}

@@ -1,7 +1,7 @@
 """Scores a large Parquet table on Spark, with the answers that local scoring gives.
 
 The driver holds the model, the task's further tables, the partial aggregates and a sample to monitor.
-The executors read, score and write everything else.
+The executors read, score and write everything else, unless the model combines the answers, as for totals.
 """
 
 import math
@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow as pa
 
+from tillwise.data.frames import Remarks
+from tillwise.data.schema import standing_in
 from tillwise.errors import InputError
 from tillwise.files import Files, read_files
+from tillwise.models.own_headers import with_own_headers
 from tillwise.models.scoring import CHUNK_ROWS, Scorer, with_aggregates
 from tillwise.models.spec import Task
-from tillwise.models.stored import StoredModel, choose_task
+from tillwise.models.stored import StoredModel, choose_task, frames_of
 from tillwise.pipeline.config.request import ScoreRequest
 from tillwise.pipeline.scoring.score import Scored, Scoring, stamp
 from tillwise.pipeline.scoring.spark import output
@@ -43,6 +46,7 @@ class _Chunks:
     shuffled: bool
     unique: list[str]
     notes: list[str]
+    headers: dict[str, str]  # our name -> the user's
 
 
 @dataclass
@@ -51,10 +55,11 @@ class _Shipped:
 
     files: Files
     task: Task
+    settings: dict[str, Any]
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(StoredModel.from_files(self.files).model, self.task)
+        return Scorer(StoredModel.from_files(self.files).with_settings(self.settings).model, self.task)
 
 
 def score_on_spark(
@@ -65,21 +70,31 @@ def score_on_spark(
         raise InputError("Spark needs a table and a place, as in --input TABLE=big.parquet --out x.parquet.")
     task = choose_task(request.spec, sources)
     output.check_folder(out, sources.values())
+    if ledger := standing_in(task.tables, sources):
+        raise InputError(
+            f"Spark scores {ledger.in_place_of}, not {ledger.name}. Give that, or leave out --engine."
+        )
     large = sources.pop(task.tables[0].name)
     with Scoring.open(request) as scoring:
-        others, notes = scoring.read(task, sources)
+        readings, notes = scoring.read(task, sources)
+        others = frames_of(readings)
         with output.draft_of(out) as draft:
             progress("Starting Spark", 0, 1)
             with spark_context(master) as spark:
                 progress("Reading", 0, 1)
                 chunks = _read(spark, scoring, task, large, chunk_rows)
-                model = spark.broadcast(_Shipped(read_files(scoring.folder), task))
-                aggregates, sample = _first_pass(chunks, model, large)
+                settings = dict(scoring.model.scoring_settings)
+                model = spark.broadcast(_Shipped(read_files(scoring.folder), task, settings))
+                aggregates, sample = _first_pass(chunks, model, spark.broadcast(others), large)
                 progress("Scoring", 0, 1)
                 shared = with_aggregates(others, aggregates)
                 notes += scoring.model.model.notes(task.name, shared)
                 answers = _score(chunks, task, model, spark.broadcast(shared))
-                parts = _write(spark, answers, scoring.version.number, draft)
+                if combine := scoring.model.model.combiner(task.name, shared):
+                    stacked, remarks = pd.concat(answers.collect(), ignore_index=True), Remarks()
+                    answers = spark.parallelize([combine(stacked, remarks)], 1)
+                    notes += remarks.sentences()
+                parts = _write(spark, answers, scoring.version.number, draft, task, chunks.headers)
             whole = chunks.layout.rows <= MONITORED_ROWS
             answer = _collect(parts) if whole and request.spec.outcome else None
             run = scoring.open_run(task, owner, engine="spark")
@@ -109,7 +124,7 @@ def _read(spark: "SparkContext", scoring: Scoring, task: Task, source: str, chun
         frames = _regroup(frames, partial(by_key, key=key, buckets=buckets), buckets)
     elif task.key:
         frames = _regroup(frames, lambda rows: [(0, rows)], 1)
-    return _Chunks(frames, layout, bool(key or task.key), unique, reading.remarks)
+    return _Chunks(frames, layout, bool(key or task.key), unique, reading.remarks, reading.columns)
 
 
 def _regroup(frames: "RDD[pd.DataFrame]", split: Callable[..., Any], buckets: int) -> "RDD[pd.DataFrame]":
@@ -118,7 +133,7 @@ def _regroup(frames: "RDD[pd.DataFrame]", split: Callable[..., Any], buckets: in
 
 
 def _first_pass(
-    chunks: _Chunks, model: "Broadcast[_Shipped]", source: str
+    chunks: _Chunks, model: "Broadcast[_Shipped]", others: "Broadcast[Any]", source: str
 ) -> tuple[list[pd.DataFrame], pd.DataFrame]:
     """Collect the model's partial aggregates, and a sample of the rows to monitor."""
     share, unique = min(1.0, MONITORED_ROWS / chunks.layout.rows), chunks.unique
@@ -127,7 +142,8 @@ def _first_pass(
         if unique:
             check_unique(rows, unique, source)
         scorer = model.value.scorer
-        return scorer.aggregate(scorer.cut(rows)), rows.sample(frac=share, random_state=rows.index[0] % 2**32)
+        sampled = rows.sample(frac=share, random_state=rows.index[0] % 2**32)
+        return scorer.aggregate(scorer.cut(rows), others.value), sampled
 
     looks = chunks.frames.map(look).collect()
     sample = pd.concat([sample for _, sample in looks]).sort_index().reset_index(drop=True)
@@ -148,9 +164,17 @@ def _score(
     return answers
 
 
-def _write(spark: "SparkContext", answers: "RDD[pd.DataFrame]", version: int, draft: str) -> list[Part]:
-    written = answers.mapPartitionsWithIndex(
-        lambda number, frames: [output.write_part(draft, number, stamp(f, version)) for f in frames]
+def _write(
+    spark: "SparkContext",
+    answers: "RDD[pd.DataFrame]",
+    version: int,
+    draft: str,
+    task: Task,
+    headers: dict[str, str],
+) -> list[Part]:
+    whole = answers.map(lambda rows: with_own_headers(stamp(rows, version), task, headers, case_blind=True))
+    written = whole.mapPartitionsWithIndex(
+        lambda number, frames: [output.write_part(draft, number, rows) for rows in frames]
     ).collect()
     parts = [part for part in written if part.rows] or written[:1]
     schema = output.common_schema(parts)

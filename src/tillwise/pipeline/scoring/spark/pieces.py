@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tillwise.data.load import with_constants, without_empty_rows
+from tillwise.data.layout import without_empty_rows
+from tillwise.data.load import with_constants
 from tillwise.data.parsing.cells import TEXT, from_arrow
 from tillwise.data.raw import Raw, join_files
 from tillwise.data.sources import is_database, redact

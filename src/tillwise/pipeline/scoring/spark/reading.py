@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tillwise.data.headers import match_columns
+from tillwise.data.matching import match_columns
 from tillwise.data.options import ReadOptions
 from tillwise.data.parsing.cells import TEXT, Cells, as_text, stack
 from tillwise.data.parsing.dates import ORDERS, possible_orders
@@ -36,6 +36,7 @@ class Look:
     pointed: set[str]  # id columns in which a point is part of the id
     left_out: dict[str, int]
     notes: list[str]
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class PieceReader:
         )
         left_out = sum((Counter(look.left_out) for look in looks), Counter[str]())
         notes = list(dict.fromkeys(note for look in looks for note in look.notes))
-        return reader, Reading(pd.DataFrame(), self.source, layout.rows, dict(left_out), notes)
+        headers = {name: header for look in looks for name, header in look.headers.items()}
+        return reader, Reading(pd.DataFrame(), self.source, layout.rows, dict(left_out), notes, headers)
 
     def read(self, piece: Piece) -> list[pd.DataFrame]:
         """Return the piece's rows, if it has any, indexed by their positions in the whole table."""
@@ -90,7 +92,7 @@ class PieceReader:
         for name in self.pointed:
             # One more id, which is plainly a code, stands for those in other pieces.
             frame[name] = _ids_with(_cells(raw, reading, name), "1.1")[:-1].to_pandas()
-        return [frame.set_axis(raw.numbers.astype(np.int64) + piece.rows_before - 1)]
+        return [frame.set_axis(reading.numbers.astype(np.int64) + piece.rows_before - 1)]
 
     @property
     def _declared(self) -> dict[str, Kind]:
@@ -119,6 +121,7 @@ class PieceReader:
             {name for name in ids if _ids_with(_cells(raw, reading, name), "1.0")[-1].as_py() == "1.0"},
             reading.left_out,
             reading.notes,
+            reading.columns,
         )
 
     def _whole_style(self, layout: Layout, each_piece: EachPiece) -> ReadOptions:
@@ -160,7 +163,8 @@ class PieceReader:
 
 
 def _cells(raw: Raw, reading: Reading, name: str) -> Cells:
-    return as_text(raw.columns[raw.headers.index(reading.columns[name])])
+    cells = raw.columns[raw.headers.index(reading.columns[name])]
+    return as_text(cells.take(np.searchsorted(raw.numbers, reading.numbers)))
 
 
 def _ids_with(cells: Cells, last: str) -> Cells:
