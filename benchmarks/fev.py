@@ -22,7 +22,8 @@ from scipy.stats import gmean
 
 from tillwise import StoreForecast
 from tillwise.models.store_forecast.covariates import SERIES
-from tillwise.models.store_forecast.ensemble import DECILES, quantile_name
+from tillwise.models.store_forecast.ensemble import DECILES
+from tillwise.models.store_forecast.forecast import quantile_name
 
 REFERENCE = "Chronos-2"
 Task = dict[str, Any]
@@ -44,6 +45,7 @@ def forecast(
     past: pd.DataFrame, future: pd.DataFrame, tables: dict[str, Path], task: Task, settings: Task
 ) -> pd.DataFrame:
     given = {"horizon": task["horizon"], "known_ahead": task["known_ahead"], "absent": "unknown"}
+    given["country"] = "none"  # a task names all that may be known ahead, and no calendar is among it
     model = StoreForecast(quantiles=DECILES, **given | settings).fit(sales=past, **tables)
     plan = future[[*SERIES, "date", *task["known_ahead"]]]
     rows = pd.concat([past, plan], ignore_index=True)

@@ -21,14 +21,30 @@ def code_blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-def test_the_python_page(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def follow(page):
     names = {}
-    for language, code in code_blocks("python.md"):
+    for language, code in code_blocks(page):
         if language == "python":
             exec(code, names)
         else:
-            cli(*shlex.split(code)[1:])
+            for line in code.replace("\\\n", "").splitlines():
+                cli(*shlex.split(line)[1:])
+    return names
+
+
+def test_the_ordering_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow("ordering.md")["orders"]["order_quantity"].sum() > 0
+    assert 300 - 6 < pd.read_csv("short.csv")["allocation"].sum() <= 300
+    assert pd.read_csv("towns.csv")["forecast"].sum() == pytest.approx(
+        pd.read_csv("chain.csv")["forecast"].sum()
+    )
+    assert pd.read_csv("what-if.csv")["change"].max() > 0
+
+
+def test_the_python_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = follow("python.md")
     assert status("store_forecast")["champion"] == 1
     assert names["result"].headline in (tmp_path / "report.html").read_text()
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import services
+from tests.models.store_forecast.helpers import questions
 from tests.support import SEGMENTS, TILLWISE, as_options, cli, quick, runs, three_groups
 from tests.team.sockets import listening_hosts
 from tillwise.data.sample.shop import Shop
@@ -48,14 +49,19 @@ def quietly(*_):
     pass
 
 
-def on_spark(model, inputs, out, chunk_rows=60):
-    request = score_request(model, Overrides({name: str(path) for name, path in inputs.items()}), str(out), 1)
-    return spark.score_on_spark(request, "test", quietly, MASTER, chunk_rows)
+def request_for(model, inputs, out, settings):
+    sources = {name: str(path) for name, path in inputs.items()}
+    return score_request(model, Overrides(sources, settings=settings), str(out), 1)
 
 
-def locally(model, inputs, out):
-    request = score_request(model, Overrides({name: str(path) for name, path in inputs.items()}), str(out), 1)
-    return score_tables(request, "test", quietly)
+def on_spark(model, inputs, out, chunk_rows=60, **settings):
+    return spark.score_on_spark(
+        request_for(model, inputs, out, settings), "test", quietly, MASTER, chunk_rows
+    )
+
+
+def locally(model, inputs, out, **settings):
+    return score_tables(request_for(model, inputs, out, settings), "test", quietly)
 
 
 def watched(model, scored):
@@ -92,6 +98,20 @@ def test_every_task_of_every_model_matches_local_scoring(kind, tmp_path):
         pd.testing.assert_frame_equal(answer, expected, rtol=1e-4, atol=1e-6)
         assert (answer["model_version"] == 1).all()
         assert watched(kind, spread) == pytest.approx(watched(kind, local), rel=1e-4)
+
+
+def test_orders_totals_and_scenarios_match_local_scoring(tmp_path):
+    kind = "store_forecast"
+    cli("run", kind, "--trials", 0, *as_options({"method": "regression", "sample_scale": SCALE}))
+    for tables, settings in questions(dataset_class(kind).sample(Shop(scale=SCALE))["sales"]):
+        inputs = {name: tmp_path / f"{name}.parquet" for name in tables}
+        for name, frame in tables.items():
+            frame.to_parquet(inputs[name], index=False)
+        local = locally(kind, inputs, tmp_path / "local.parquet", **settings)
+        spread = on_spark(kind, inputs, tmp_path / "spark.parquet", len(tables["sales"]) // 4, **settings)
+        expected, answer = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("local", "spark"))
+        pd.testing.assert_frame_equal(answer, expected, rtol=1e-4, atol=1e-4)
+        assert spread.notes == local.notes
 
 
 def test_a_folder_of_files_keeps_its_order_and_its_partition_columns(champion, tmp_path):

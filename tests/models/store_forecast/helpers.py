@@ -78,3 +78,18 @@ def evaluate(trainer, model):
 
 def forecast(model, sales, chunk_rows=10**6, notes=None, **tables):
     return Scorer(model, FORECAST, chunk_rows).score({"sales": sales, **tables}, notes=notes)
+
+
+def questions(sales):
+    """The tables and settings of an order sheet and of a total, each with a scenario and a supply."""
+    plan = sales[sales["units"].isna()]
+    stock = plan[["store_id", "product_id"]].drop_duplicates()[1:].assign(on_hand=10, cover=3, pack_size=6)
+    tables = {
+        "sales": sales,
+        "supply": plan[["product_id", "date"]][:1].assign(units=300),
+        "scenario": plan[["store_id", "product_id", "date"]][::3].assign(promotion=1),
+    }
+    return [
+        (tables | {"stock": stock}, {"service_level": 0.8}),
+        (tables, {"group_by": [], "quantiles": [0.5]}),
+    ]

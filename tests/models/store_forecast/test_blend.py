@@ -5,13 +5,13 @@ import pytest
 
 from tests.models.store_forecast.panels import FITTING, KINDS, panel_of, promoted
 from tillwise.data.state import State
-from tillwise.errors import InputError
 from tillwise.models.store_forecast import backtest as backtests
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
+from tillwise.models.store_forecast.error_model import LEVELS
 from tillwise.models.store_forecast.members.history import History
 from tillwise.models.store_forecast.periods import SEASONALITIES
-from tillwise.models.store_forecast.quantiles import LEVELS, Quantiles
+from tillwise.models.store_forecast.quantiles import Quantiles
 
 SEASONAL = {"seasonal": KINDS["seasonal"]}
 
@@ -21,8 +21,9 @@ def quantiles_of(kinds, panel, encoding, stop, levels=LEVELS):
     blend = Blend.fit(backtest, encoding.calendar.seasonality)
     members = {name: kind.fit(panel, encoding, stop, FITTING) for name, kind in kinds.items()}
     forecasts = {name: member.forecast(panel, encoding, stop - 1) for name, member in members.items()}
-    quantiles = State.of(Quantiles.fit(backtest, blend, encoding)).build(Quantiles)
-    return quantiles.at(levels, blend, forecasts, History.at(panel, encoding, quantiles.closures, stop - 1))
+    quantiles = State.of(Quantiles.fit(backtest, blend, encoding)[0]).build(Quantiles)
+    history = History.at(panel, encoding, quantiles.closures, stop - 1)
+    return quantiles.demand(blend, forecasts, history).each_period(levels)
 
 
 @pytest.fixture(scope="module")
@@ -103,12 +104,6 @@ def test_any_small_ragged_panel_gets_ordered_quantiles(seed):
     assert (found >= 0).all()
     assert (np.diff(found) >= 0).all()
     assert found.max() < 50 * np.nanmax(units)
-
-
-def test_a_level_outside_the_table_is_refused():
-    panel, encoding = panel_of(promoted()[1])
-    with pytest.raises(InputError, match=r"from 0\.01 to 0\.99, and 0\.999"):
-        quantiles_of(SEASONAL, panel, encoding, panel.length, [0.5, 0.999])
 
 
 def test_a_member_gains_no_weight_by_forecasting_low():

@@ -107,7 +107,9 @@ def test_a_new_series_sells_as_its_product_does(promotions, kind):
     member, units = kind.fit(panel, encoding, panel.length, FITTING), panel.units.copy()
     units[0] = np.nan
     found = member.forecast(replace(panel, units=units), encoding, panel.length - 1)
-    np.testing.assert_allclose(found[0], np.median(found[1:6], axis=0), rtol=1e-5)
+    shares = found[0] / found[1:6].sum(axis=0)
+    np.testing.assert_allclose(shares, panel.units[0].mean() / panel.units[1:6].mean(axis=1).sum(), rtol=0.15)
+    np.testing.assert_allclose(shares, shares[0], rtol=1e-5)
 
 
 @each_kind

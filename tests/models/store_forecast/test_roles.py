@@ -21,21 +21,21 @@ def roles(tables, **settings):
 
 
 def with_outcomes(stores=3, products=2, count=40):
-    """Weekly sales that follow the customers and the stock-outs of their own week."""
+    """Weekly sales that follow the customers and the outages of their own week."""
     tables, rng = small_tables(weeks(count), stores, products), np.random.default_rng(1)
     sales = tables["sales"]
     sales["price"] = rng.choice([2.0, 1.6], len(sales), p=[0.8, 0.2])
     sales["customers"] = rng.lognormal(7, 0.3, len(sales)).round()
-    sales["stockout"] = (rng.random(len(sales)) < 0.1) * 1.0
+    sales["outage"] = (rng.random(len(sales)) < 0.1) * 1.0
     sales["category"] = sales["product_id"].str.upper()
-    mean = 20 * (sales["customers"] / 1000) ** 0.5 * (1 - 0.8 * sales["stockout"]) * (2 / sales["price"]) ** 2
+    mean = 20 * (sales["customers"] / 1000) ** 0.5 * (1 - 0.8 * sales["outage"]) * (2 / sales["price"]) ** 2
     sales["units"] = rng.poisson(mean).astype(float)
     sales["revenue"] = sales["price"] * sales["units"]
     return tables
 
 
 def test_each_column_is_told_its_role():
-    afterwards = dict.fromkeys(["customers", "stockout", "revenue"], "known")
+    afterwards = dict.fromkeys(["customers", "outage", "revenue"], "known")
     assert roles(with_outcomes()) == {"price": "planned", "category": "fixed"} | afterwards
     named = roles(with_outcomes(), known_ahead=["revenue"])
     assert (named["revenue"], named["price"]) == ("planned", "known")
@@ -73,10 +73,10 @@ def test_the_backtest_is_what_scoring_gives_without_what_is_known_afterwards():
     tables = with_outcomes(stores=10, count=60)
     (trainer, model), sales = fit(tables, epochs=2), tables["sales"]
     assert model.needed_columns("sales") == ["price"]
-    assert model.learned_columns("sales") == ["price", "customers", "stockout", "revenue"]
+    assert model.learned_columns("sales") == ["price", "customers", "outage", "revenue"]
     backtest = at_column(trainer, model, 51)
     known = sales.copy()
-    known.loc[sales["date"] >= weeks(60)[52], ["units", "customers", "stockout", "revenue"]] = np.nan
+    known.loc[sales["date"] >= weeks(60)[52], ["units", "customers", "outage", "revenue"]] = np.nan
     np.testing.assert_allclose(forecast(model, known)["forecast"], backtest, rtol=1e-5)
 
     notes = []

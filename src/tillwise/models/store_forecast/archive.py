@@ -46,6 +46,10 @@ class Archive:
         """The distinct days of its rows."""
         return distinct_days(self.rows["date"]) if len(self.rows) else np.array([], "M8[D]")
 
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        return self.rows[SERIES].drop_duplicates()
+
     def selling(self, encoding: Encoding) -> int:
         """Count the series that sold shortly before its end."""
         since = encoding.calendar.labels(self.last + 1 - encoding.closed_after)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from tillwise.models.store_forecast.demand import with_demand
 from tillwise.models.store_forecast.members.member import Fitting, Member
 from tillwise.models.store_forecast.panel import Encoding, Panel
 
@@ -23,7 +24,7 @@ class Backtest:
 
     panel: Panel  # the series that were forecast
     origins: list[int]
-    actual: np.ndarray  # NaN where unknown, and from `stop` on
+    actual: np.ndarray  # NaN where unknown, and from `stop` on. A stock-out has a draw of its demand.
     forecasts: dict[str, np.ndarray]
     members: dict[str, Member]  # as they were last fitted
 
@@ -46,7 +47,8 @@ class Backtest:
                 )
                 for origin in fold:
                     forecasts[name][:, origins.index(origin)] = member.forecast(panel, encoding, origin)
-        units = np.pad(panel.units[:, :stop], ((0, 0), (0, encoding.horizon)), constant_values=np.nan)
+        units = with_demand(panel, encoding, stop).units[:, :stop]
+        units = np.pad(units, ((0, 0), (0, encoding.horizon)), constant_values=np.nan)
         actual = units[:, np.array(origins, int)[:, None] + 1 + np.arange(encoding.horizon)]
         return cls(panel, origins, actual, forecasts, members)
 
@@ -83,5 +85,6 @@ def _sample(panel: Panel, encoding: Encoding, stop: int, rng: np.random.Generato
 def subset(panel: Panel, kept: np.ndarray) -> Panel:
     """Keep some of the series. The stores' totals stay those of the whole panel."""
     arrays = {name: getattr(panel, name)[kept] for name in BY_SERIES}
-    past = {name: values[kept] for name, values in panel.past.items()}
-    return replace(panel, keys=panel.keys[kept].reset_index(drop=True), past=past, **arrays)
+    past, stockouts = ({name: x[kept] for name, x in each.items()} for each in (panel.past, panel.stockouts))
+    keys = panel.keys[kept].reset_index(drop=True)
+    return replace(panel, keys=keys, past=past, stockouts=stockouts, **arrays)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.state import Arrays
+from tillwise.models.store_forecast.demand import with_demand
 from tillwise.models.store_forecast.evaluation import actuals, errors, origins_of
-from tillwise.models.store_forecast.panel import Panel
+from tillwise.models.store_forecast.panel import Encoding, Panel
 from tillwise.models.store_forecast.periods import Seasonality
 
 AVERAGED_SEASONS = 8
@@ -81,10 +82,13 @@ def planned_average(
     return forecast
 
 
-def simple_forecasts(
-    panel: Panel, origins: range, horizon: int, seasonality: Seasonality, periods: int
-) -> Arrays:
+def simple_forecasts(panel: Panel, encoding: Encoding, origins: range, periods: int) -> Arrays:
     """Give every baseline that learns nothing, with a moving average of `periods`."""
+    if panel.stockouts:  # they read the same demand as the members do, or they would be straw men
+        known = ((with_demand(panel, encoding, at + 1, drawn=False), range(at, at + 1)) for at in origins)
+        each = [simple_forecasts(demand, encoding, origin, periods) for demand, origin in known]
+        return {name: np.hstack([found[name] for found in each]) for name in each[0]}
+    horizon, seasonality = encoding.horizon, encoding.calendar.seasonality
     average = moving_average(panel, origins, horizon, periods)
     forecasts = {
         "last_value": last_value(panel, origins, horizon),
@@ -97,8 +101,12 @@ def simple_forecasts(
     return {name: forecast * panel.is_open(origins)[..., None] for name, forecast in forecasts.items()}
 
 
+def average_lengths(seasonality: Seasonality) -> list[int]:
+    return sorted({max(2, seasonality.memory // share) for share in (13, 6, 4, 2, 1)})
+
+
 def best_average_periods(panel: Panel, validation: range, horizon: int, seasonality: Seasonality) -> int:
     """Choose the length of moving average that has the least RMSE on `validation`."""
     actual, origins = actuals(panel, validation, horizon), origins_of(validation)
-    lengths = sorted({max(2, seasonality.memory // share) for share in (13, 6, 4, 2, 1)})
+    lengths = average_lengths(seasonality)
     return min(lengths, key=lambda n: errors(actual, moving_average(panel, origins, horizon, n))["rmse"])

@@ -45,6 +45,12 @@ class NumericCovariate:
         numbers = _resolve_blanks(values, self.blank_is_zero, self.zero_is_blank).to_numpy(float)
         return Scaler(self.unit, self.centre, self.spread, EXTREME).transform(numbers)
 
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        """Invert `encode`, to the six digits that a panel keeps."""
+        values = Scaler(self.unit, self.centre, self.spread).inverse_transform(encoded.astype(float))
+        steps = 10 ** (np.floor(np.log10(np.abs(values) + self.unit)) - 5)
+        return ((values / steps).round() * steps).round(10) + 0.0
+
     def change(self, value: np.ndarray, usual: np.ndarray) -> np.ndarray:
         """Measure how far an encoded value is from its series' usual one, in swings."""
         return np.nan_to_num((value - usual) / self.swing).clip(-EXTREME, EXTREME)
@@ -102,6 +108,17 @@ class Covariates:
         encoded = pd.DataFrame(columns, sales.index, self.names, np.float32)
         encoded.loc[sales["units"] <= 0, [name for name, c in self.coverage.items() if c.needs_sale]] = np.nan
         return encoded
+
+    def decode(self, numbers: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
+        """Give the planned values that these rows of a panel's arrays stand for."""
+        columns = {
+            c.name: pd.Series(c.decode(values)) for c, values in zip(self.numbers, numbers.T, strict=True)
+        }
+        for category, codes in zip(self.categories, labels.T, strict=True):
+            columns[category.name] = (
+                pd.Series(codes).map(dict(enumerate(category.levels, FIRST_LEVEL))).astype("str")
+            )
+        return pd.DataFrame(columns, range(len(numbers)))
 
     def encode_past(self, sales: pd.DataFrame) -> pd.DataFrame:
         """Give the numbers known only afterwards, in swings, then an indicator for each level of a label."""

@@ -14,15 +14,22 @@ from tillwise.data.strays import is_stray, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
 from tillwise.models.store_forecast.attributes import AttributeEncoder, Catalog
-from tillwise.models.store_forecast.covariates import CORE
+from tillwise.models.store_forecast.countries import Countries
+from tillwise.models.store_forecast.covariates import CORE, SERIES
 from tillwise.models.store_forecast.coverage import RowPattern
+from tillwise.models.store_forecast.directory import Directory
 from tillwise.models.store_forecast.ids import with_ids
 from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
+from tillwise.models.store_forecast.plan import plan_by_weekday, planned_rows, unplanned
 from tillwise.models.store_forecast.roles import assign_roles
-from tillwise.models.store_forecast.settings import DataSettings
+from tillwise.models.store_forecast.settings import DataSettings, Frequency
 from tillwise.models.store_forecast.split import Split
+from tillwise.models.store_forecast.stockouts import StockoutColumn
 from tillwise.models.store_forecast.stores import PLACE, Stores, read_merchant_graph
+from tillwise.preprocessing.attributes import sort_attributes
+
+LEAST_DAYS_FOR_WEEKS = 90
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class ForecastDataset(Dataset):
     listed_stores: int  # the first rows of `encoding.stores`; the others appear only in sales
     example: pd.DataFrame  # a few raw rows of sales
     rows: pd.DataFrame  # those of the panel's periods, for a version to keep
+    directory: Annotated[Directory, Stored(prefix="directory.")]
 
     @classmethod
     def migrate(cls, state: State) -> State:
@@ -52,7 +60,8 @@ class ForecastDataset(Dataset):
                 "Column 'units' of sales has no value above zero, so there is nothing to learn from."
             )
         dates = sales["date"][sold]
-        calendar = Calendar.fit(dates, None if settings.frequency == "auto" else settings.frequency)
+        usual = _frequency_for_lines(sales) if "orders" in tables else None
+        calendar = Calendar.fit(dates, usual if settings.frequency == "auto" else settings.frequency)
         start, last = calendar.whole_periods(distinct_days(dates))
         split = Split.of(max(last - start + 1, 0), settings, calendar.seasonality)
 
@@ -66,7 +75,9 @@ class ForecastDataset(Dataset):
             raise InputError(
                 f"Nothing was sold in the first {split.test} {noun}s of sales. Remove those rows."
             )
-        further = sales.columns.difference(CORE)
+        stockouts = StockoutColumn.fit(sales, calendar, settings, remarks)
+        unmarked = sales.drop(columns=stockouts.names)
+        further = unmarked.columns.difference(CORE)
         if any(
             sales[name][training].nunique(False) == 1 < sales[name][~future].nunique(False)
             for name in further
@@ -75,12 +86,12 @@ class ForecastDataset(Dataset):
                 ~early & ~future
             )  # a column that begins to vary in the test is not lost to the final model
         pattern = RowPattern(
-            sales[training], column[training], calendar.frequency == "daily", settings.absent == "zero"
+            unmarked[training], column[training], calendar.frequency == "daily", settings.absent == "zero"
         )
-        covariates = assign_roles(sales, pattern, ~sold & future, settings.known_ahead, remarks)
+        covariates = assign_roles(unmarked, pattern, ~sold & future, settings.known_ahead, remarks)
 
         cutoff = calendar.labels(start + split.validation - 1)
-        store_encoder, listed = _fit_stores({**tables, "sales": sales}, cutoff, settings, remarks)
+        store_encoder, listed, countries = _fit_stores({**tables, "sales": sales}, cutoff, settings, remarks)
         encoding = Encoding(
             calendar,
             covariates,
@@ -94,9 +105,13 @@ class ForecastDataset(Dataset):
             catalog=Catalog.fit(tables["products"], sales["product_id"], remarks)
             if "products" in tables
             else Catalog.empty(),
+            countries=countries,
+            stockouts=stockouts,
         )
         observed = Observations.from_rows(sales[~early & ~too_far], encoding)
         panel = Panel.build(observed, observed.store_totals(), encoding, start, last)
+        silent = unplanned(planned_rows(sales, encoding), last, settings.horizon)
+        plan_by_weekday(panel, calendar, silent.to_numpy(bool))
         remarks.note(*_describe(encoding, panel, observed))
         if (unseen := len(split.tested)) < 2 * settings.horizon - 1:
             remarks.note(
@@ -106,9 +121,10 @@ class ForecastDataset(Dataset):
             )
 
         recent = (column >= column[sold & ~future].max() - 7) & ~too_far
-        used = sales[CORE + covariates.names + covariates.past_names]
+        used = sales[CORE + covariates.names + covariates.past_names + stockouts.names]
         example, rows = _best_seller(used[recent]), used[~early & ~future].reset_index(drop=True)
-        return cls(encoding, panel, split, len(listed.table), example, rows, remarks=remarks)
+        directory = Directory.empty().updated(tables)
+        return cls(encoding, panel, split, len(listed.table), example, rows, directory, remarks=remarks)
 
     def examples(self) -> dict[str, Tables]:
         return {"forecast": {"sales": self.example}}
@@ -124,9 +140,16 @@ def without_strays(sales: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
     return remarks.drop(sales, stray, "sales", stray_reason(sales["date"][stray])).reset_index(drop=True)
 
 
+def _frequency_for_lines(sales: pd.DataFrame) -> Frequency | None:
+    """Choose weeks for sales made from order lines, unless they are short or most series sell most days."""
+    days = distinct_days(sales["date"])
+    sparse = sales.groupby(SERIES).size().median() < len(days) / 2
+    return "weekly" if sparse and len(days) > LEAST_DAYS_FOR_WEEKS else None
+
+
 def _fit_stores(
     tables: Tables, cutoff: np.ndarray, settings: DataSettings, remarks: Remarks
-) -> tuple[AttributeEncoder, Stores]:
+) -> tuple[AttributeEncoder, Stores, Countries]:
     """Encode and link the listed stores, with what any merchant graph knew by the date `cutoff`."""
     table, pairs = tables.get("stores", tables["sales"][["store_id"]].drop_duplicates()), None
     table = table.sort_values("store_id", ignore_index=True)
@@ -134,9 +157,13 @@ def _fit_stores(
     require_shared_ids(tables["sales"]["store_id"], "sales", table["store_id"], "stores")
     if "graph" in tables:
         table, pairs = read_merchant_graph(tables["graph"], table, cutoff, settings.links)
-    encoder = AttributeEncoder.fit(table, "stores", PLACE, remarks)
-    table = table[[*PLACE, *encoder.names]]
-    return encoder, Stores.link(table, settings.radius_km, pairs)
+    countries = Countries.fit(settings.country, table, remarks)
+    place = [*PLACE, *countries.names]
+    # The country is an attribute too, unless it is of no use as one.
+    unused = sort_attributes(table[countries.names]).ignored
+    encoder = AttributeEncoder.fit(table, "stores", [*PLACE, *unused], remarks)
+    table = table[list(dict.fromkeys([*place, *encoder.names]))]
+    return encoder, Stores.link(table, settings.radius_km, pairs), countries
 
 
 def _best_seller(sales: pd.DataFrame) -> pd.DataFrame:

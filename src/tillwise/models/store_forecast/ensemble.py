@@ -10,6 +10,7 @@ from tillwise.data.state import State
 from tillwise.models.contract import Callbacks
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
+from tillwise.models.store_forecast.forecast import INTERVAL, Forecast, interval_columns
 from tillwise.models.store_forecast.members.history import History, known_mean
 from tillwise.models.store_forecast.members.kinds import member_class
 from tillwise.models.store_forecast.members.member import Fitting, Member
@@ -17,18 +18,9 @@ from tillwise.models.store_forecast.panel import Encoding, Panel
 from tillwise.models.store_forecast.pretrained import MOST_INPUTS, SAMPLED_INPUTS, Misses, Pretrained
 from tillwise.models.store_forecast.quantiles import Quantiles
 from tillwise.models.store_forecast.settings import CHRONOS, ForecastSettings
+from tillwise.models.store_forecast.totals import Totals
 
-INTERVAL = [0.1, 0.9]
 DECILES = [level / 10 for level in range(1, 10)]
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What is forecast from one origin. Each array is [series, horizon]."""
-
-    columns: dict[str, np.ndarray]  # forecast, lower, upper and the quantiles
-    members: dict[str, np.ndarray]  # the mean of each
-    trading: np.ndarray  # [series]: false where the store is taken to be closed
 
 
 @dataclass(frozen=True)
@@ -36,6 +28,7 @@ class Ensemble:
     states: dict[str, State]  # of the members, by name
     blend: Blend
     quantiles: Quantiles
+    totals: Totals
     pretrained: Pretrained
     reach: int  # the furthest horizon that the history was long enough to backtest
 
@@ -57,7 +50,9 @@ class Ensemble:
             fitting = Fitting(settings, callbacks, backtest.members.get(name))
             states[name] = State.of(kind.fit(panel, encoding, stop, fitting))
         blend = Blend.fit(backtest, encoding.calendar.seasonality)
-        fitted = cls(states, blend, Quantiles.fit(backtest, blend, encoding), pretrained, backtest.reach)
+        quantiles, errors = Quantiles.fit(backtest, blend, encoding)
+        totals = Totals.of(backtest, blend.mean(backtest.forecasts), errors)
+        fitted = cls(states, blend, quantiles, totals, pretrained, backtest.reach)
         if pretrained.source and settings.method != CHRONOS:
             callbacks.progress("Weighing Chronos-2", 0, 1)
             return replace(fitted, pretrained=fitted._weighed(backtest, encoding, settings.seed))
@@ -87,22 +82,23 @@ class Ensemble:
     ) -> Forecast:
         """Forecast the periods after the column `origin`. Series not `wanted` skip the slow Chronos-2."""
         means = {name: member.forecast(panel, encoding, origin) for name, member in self.members.items()}
-        mean = self.blend.mean(means)
         history = self.history(panel, encoding, origin)
-        quantiles = self.quantiles.at(INTERVAL + levels, self.blend, means, history)
+        demand = self.quantiles.demand(self.blend, means, history)
+        mean, quantiles = demand.periods.mean, demand.each_period(INTERVAL + levels)
         if share := self.pretrained.weight:
             series = np.arange(len(mean)) if wanted is None else np.flatnonzero(wanted)
             means[CHRONOS], theirs = mean.copy(), quantiles.copy()
             means[CHRONOS][series], theirs[series] = self.pretrained.forecast(
-                history, series, INTERVAL + levels
+                self._ordinary(history), series, INTERVAL + levels
             )
             mean, quantiles = mean + share * (means[CHRONOS] - mean), quantiles + share * (theirs - quantiles)
-        lower, upper, *asked = np.moveaxis(quantiles, -1, 0)
-        # A very slow seller's mean lies above its 90% quantile, which is zero.
-        columns = {"forecast": mean, "lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}
         return Forecast(
-            columns | dict(zip(map(quantile_name, levels), asked, strict=True)), means, history.trading
+            interval_columns(mean, quantiles, levels), means, history.trading, demand.around(mean)
         )
+
+    def _ordinary(self, history: History) -> History:
+        """Take out the holidays, as every member does."""
+        return next(iter(self.members.values())).holidays.removed(history)
 
     def _weighed(self, backtest: Backtest, encoding: Encoding, seed: int) -> Pretrained:
         """Forecast a few series from each of the backtest's origins, and compare with the blend there."""
@@ -112,13 +108,9 @@ class Ensemble:
             history = self.history(panel, encoding, origin)
             series = history.sample(count, rng)
             means = {name: each[:, index] for name, each in backtest.forecasts.items()}
-            ours = self.quantiles.at(DECILES, self.blend, means, history)[series]
-            theirs = self.pretrained.forecast(history, series, DECILES)[1]
+            ours = self.quantiles.demand(self.blend, means, history).each_period(DECILES)[series]
+            theirs = self.pretrained.forecast(self._ordinary(history), series, DECILES)[1]
             scale = known_mean(np.abs(np.diff(history.units[series])))
             parts.append((ours, theirs, backtest.actual[series, index], scale))
         ours, theirs, actual, scale = map(np.concatenate, zip(*parts, strict=True))
         return self.pretrained.weighed(ours, theirs, Misses(actual, scale, DECILES))
-
-
-def quantile_name(level: float) -> str:
-    return f"q{100 * level:g}"

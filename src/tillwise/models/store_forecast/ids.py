@@ -7,6 +7,7 @@ import pandas as pd
 from tillwise.data.frames import Remarks
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.covariates import CORE, SERIES
+from tillwise.models.store_forecast.panel import Encoding
 
 ALL = "all"  # the one id
 _HEADERS = {
@@ -25,6 +26,20 @@ def with_ids(sales: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
     absent = [name for name in SERIES if name not in sales]
     remarks.note(*(f"sales has no {name}, so every row counts under the id '{ALL}'." for name in absent))
     return sales.assign(**dict.fromkeys(absent, ALL))
+
+
+def known_ids(encoding: Encoding) -> dict[str, list[str]]:
+    return {"store_id": encoding.stores.ids.tolist(), "product_id": encoding.products}
+
+
+def with_known_ids(rows: pd.DataFrame, table: str, names: list[str], encoding: Encoding) -> pd.DataFrame:
+    """Give rows to score the one id that a version knows, where they have none."""
+    known, absent = known_ids(encoding), [name for name in names if name not in rows]
+    for name in (name for name in absent if len(known[name]) > 1):
+        raise InputError(
+            f"{table} has no {name}, and this version knows {len(known[name]):,}. Add that column."
+        )
+    return rows.assign(**{name: pd.Series(known[name][0], rows.index, "str") for name in absent})
 
 
 def _refuse_unmapped_ids(sales: pd.DataFrame) -> None:

@@ -9,7 +9,10 @@ from tillwise.data.state import State, Stored
 from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.attributes import Catalog
 from tillwise.models.store_forecast.blend import Blend
-from tillwise.models.store_forecast.ensemble import Ensemble, Forecast
+from tillwise.models.store_forecast.directory import Directory
+from tillwise.models.store_forecast.ensemble import Ensemble
+from tillwise.models.store_forecast.error_model import ErrorModel
+from tillwise.models.store_forecast.forecast import Forecast
 from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm
 from tillwise.models.store_forecast.members.history import Closures
 from tillwise.models.store_forecast.network import released
@@ -17,6 +20,7 @@ from tillwise.models.store_forecast.panel import Encoding, Panel
 from tillwise.models.store_forecast.pretrained import Pretrained
 from tillwise.models.store_forecast.quantiles import Quantiles
 from tillwise.models.store_forecast.settings import NETWORK
+from tillwise.models.store_forecast.totals import Totals
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,10 @@ class _Added:
 
 def model_to_format_2(state: State) -> State:
     """The version keeps its `intervals`, and so its quantiles are left empty."""
-    unused, horizon = Quantiles(Closures({}, {}, {}), [], [], [], False), state.facts["encoding"]["horizon"]
+    unused, horizon = ErrorModel([], [], []), state.facts["encoding"]["horizon"]
+    calibration = Quantiles(Closures({}, {}, {}), unused, unused, False), Totals(pd.DataFrame())
     ensemble = Ensemble(
-        {NETWORK: released.member_of(state)}, Blend({NETWORK: 1.0}), unused, Pretrained(), horizon
+        {NETWORK: released.member_of(state)}, Blend({NETWORK: 1.0}), *calibration, Pretrained(), horizon
     )
     added = State.of(_Added(ensemble, Archive.empty()))
     facts = state.facts | added.facts | {"settings": state.facts["settings"] | {"method": NETWORK}}
@@ -53,11 +58,12 @@ def forecast_at_format_1(
         member, State(facts=intervals).build(released.Intervals), panel, encoding, origin
     )
     columns = dict(zip(("forecast", "lower", "upper"), found, strict=True))
-    return Forecast(columns, {NETWORK: found[0]}, panel.is_open([origin])[:, 0])
+    return Forecast(columns, {NETWORK: found[0]}, panel.is_open([origin])[:, 0], None)
 
 
 def _with_catalog(state: State) -> State:
     catalog = State.of(Catalog.empty())
     frames = state.frames | {f"catalog.{name}": frame for name, frame in catalog.frames.items()}
+    frames |= {f"directory.{name}": frame for name, frame in State.of(Directory.empty()).frames.items()}
     encoding = state.facts["encoding"] | {"catalog": catalog.facts}
     return replace(state, frames=frames, facts=state.facts | {"encoding": encoding})

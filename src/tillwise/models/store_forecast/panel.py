@@ -6,7 +6,8 @@ which are then spread over a `Panel` with their gaps filled.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Self
+from functools import cached_property
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ import pandas as pd
 from tillwise.data.state import Arrays, Stored
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.attributes import AttributeEncoder, Catalog
+from tillwise.models.store_forecast.countries import Countries
 from tillwise.models.store_forecast.covariates import EXTREME, Covariates
 from tillwise.models.store_forecast.periods import Calendar
+from tillwise.models.store_forecast.stockouts import StockoutColumn
 from tillwise.models.store_forecast.stores import Stores
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
@@ -38,6 +41,8 @@ class Encoding:
     closed_after: int
     horizon: int
     catalog: Annotated[Catalog, Stored(prefix="catalog.")]
+    countries: Countries = field(default_factory=Countries)
+    stockouts: StockoutColumn = field(default_factory=StockoutColumn)
 
     @property
     def label_counts(self) -> list[int]:
@@ -61,6 +66,7 @@ class Observations:
     # series' own values may not be read.
     changes: np.ndarray
     past: Arrays  # [observation] for each column known only afterwards: how far it is from the usual
+    stockouts: Arrays  # [observation], as `StockoutColumn.pool` gives them
 
     @classmethod
     def from_rows(cls, sales: pd.DataFrame, encoding: Encoding) -> Self:
@@ -97,9 +103,8 @@ class Observations:
             past[str(name)] = np.nan_to_num(values - _running_median(values, series, stride)).clip(
                 -EXTREME, EXTREME
             )
-        return cls(
-            keys, series, offset + earliest, units.to_numpy(np.float32), covariates, usual, changes, past
-        )
+        arrays = series, offset + earliest, units.to_numpy(np.float32), covariates, usual, changes
+        return cls(keys, *arrays, past, encoding.stockouts.pool(sales, key))
 
     @property
     def is_first(self) -> np.ndarray:
@@ -114,6 +119,8 @@ class Observations:
             "known": ~np.isnan(self.units),
             "opened": self.is_first,
         } | {f"change_{column}": values.astype(float) for column, values in enumerate(self.changes.T)}
+        if self.stockouts:
+            columns["stockouts"] = self.stockouts["share"] > 0
         totals = pd.DataFrame(columns).groupby([store[self.series], self.period, columns["known"]]).sum()
         totals = totals.droplevel(2).reset_index(names=["store_id", "period"])
         return totals.assign(store_id=store_ids[totals["store_id"]])
@@ -136,6 +143,13 @@ class Panel:
     closed: np.ndarray  # [store, period]: judged from that period and those before it
     # [series, period] for each column known only afterwards: departures from the usual, or zero if not given
     past: Arrays = field(default_factory=dict)
+    # [series, period], if a column marks them: the `share` of it that stock-outs touched, and what it `sold`
+    stockouts: Arrays = field(default_factory=dict)
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """What is slow to work out from these arrays, and is the same for every member."""
+        return {}
 
     @property
     def length(self) -> int:
@@ -175,7 +189,8 @@ class Panel:
         """
         count, length = len(observed.keys), last - start + 1
         width, numeric = length + encoding.horizon, len(encoding.covariates.numbers)
-        _refuse_oversize(count, width, 1 + 2 * numeric + observed.covariates.shape[1] + len(observed.past))
+        further = observed.covariates.shape[1] + len(observed.past) + len(observed.stockouts)
+        _refuse_oversize(count, width, 1 + 2 * numeric + further)
         column = observed.period - start
         first = column[observed.is_first]
         store = encoding.stores.ids.get_indexer(observed.keys["store_id"])
@@ -187,9 +202,12 @@ class Panel:
         units[observed.series[past], column[past]] = observed.units[past]
         covered = np.broadcast_to(covered, (len(encoding.stores.table), length))
         units[~covered[store]] = np.nan
-        afterwards = {name: np.zeros_like(units) for name in observed.past}
-        for name, values in observed.past.items():
-            afterwards[name][observed.series[past], column[past]] = values[past]
+
+        def by_series(observations: Arrays) -> Arrays:
+            found = {name: np.zeros_like(units) for name in observations}
+            for name, values in observations.items():
+                found[name][observed.series[past], column[past]] = values[past]
+            return found
 
         def by_store(name: str) -> np.ndarray:
             return _spread_totals(totals, name, encoding.stores.ids, start, width)
@@ -207,6 +225,9 @@ class Panel:
                 cross_changes[..., index] = others / np.sqrt(np.maximum(stocked - 1, 1))[store]
 
         sold, trading = by_store("units")[:, :length], (stocked[:, :length] > 0) & covered
+        if observed.stockouts:  # a store with empty shelves has not closed
+            covered = covered & ((sold > 0) | (by_store("stockouts")[:, :length] == 0))
+            trading &= covered
         # Where absent rows are unknown, a total would fall with every row that is missing.
         divisor = trading if encoding.absent_is_zero else by_store("known")[:, :length] * covered
         store_units = (sold / np.where(divisor > 0, divisor, np.nan)).astype(np.float32)
@@ -214,7 +235,7 @@ class Panel:
         closed = (silent.to_numpy() == encoding.closed_after).T
         numbers, labels = covariates[..., :numeric].copy(), covariates[..., numeric:].astype(np.int32)
         arrays = store, first, units, numbers, changes, cross_changes, labels, store_units, closed
-        return cls(observed.keys, start, *arrays, afterwards)
+        return cls(observed.keys, start, *arrays, by_series(observed.past), by_series(observed.stockouts))
 
 
 def _refuse_oversize(series: int, periods: int, depth: int) -> None:

@@ -60,7 +60,7 @@ class Pretrained:
             for row, planned in zip(series, plan, strict=True)
         ]
         found = np.stack([each[0].numpy().T for each in pipeline.predict(inputs, horizon, batch_size=64)])
-        found = np.sort(np.nan_to_num(found).clip(0)) * history.selling[series][..., None]
+        found = np.sort(np.nan_to_num(found).clip(0)) * (history.lift * history.selling)[series][..., None]
         # Each row interpolates one level from those that the model gives.
         wanted = [*levels, *(np.arange(100) + 0.5) / 100]
         mixing = np.array([np.interp(wanted, pipeline.quantiles, row) for row in np.eye(found.shape[-1])])

@@ -1,123 +1,180 @@
-"""Quantiles around a blend's mean, at any levels, calibrated on its backtest.
+"""Quantiles of demand around a blend's mean, in each period and summed over several.
 
-A regression gives each forecast its expected error, from its horizon, its size and its series' past. Errors
-over that are tabulated, apart for steady and for erratic forecasts, as the two differ in skew and in zeros.
+Errors move together from one period to the next, so those of sums have a model of their own.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
 
-from tillwise.errors import InputError
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
-from tillwise.models.store_forecast.members.history import Closures, History, known_mean, recency
+from tillwise.models.store_forecast.error_model import ErrorModel, Predictors
+from tillwise.models.store_forecast.members.history import Closures, History, known_mean, ratio, recency
 from tillwise.models.store_forecast.panel import Encoding
 
-LEVELS = np.arange(1, 100) / 100  # those tabulated
-MOST_BANDS, BAND_ROWS = 10, 800
-FITTED_ROWS = 50_000
-# Where the backtest is small, errors are taken to be logistic, to be as large as a series' usual change, and
-# to grow slowly with the horizon. The order is that of `_features`.
-PRIOR_SLOPES = np.array([-0.3, 0.1, 0, 0.3, 0.5, 0, 0, 0, 0.1])
-PRIOR_ROWS = 30
-CENTRE = 0.5  # the share of the backtest's bias that is put down to its dates, and not expected to last
-SCORING_STEPS = 15
+# Where the backtest is small, errors are taken to be as large as a series' usual change, to grow slowly with
+# the horizon, and to be a little correlated. The orders are those of the two lists of features.
+PERIOD_SLOPES = np.array([-0.3, 0.1, 0, 0.3, 0.5, 0, 0, 0, 0.1])
+SUM_SLOPES = np.array([0, 0.15, 1, 0, 0, 0, 0, 0])
+FITTED_COVERS = 4
+NEW_ERROR = 1.7  # how much further off a series with no past is, as its level is a guess too
+YOUNG = 1 / 4  # of the frequency's memory: a backtest holds too few series with so short a past
 
 
 @dataclass(frozen=True)
 class Quantiles:
     closures: Closures
-    slopes: list[float]  # of the log of expected error over size
-    bands: list[float]  # values of that log, rising
-    table: list[list[float]]  # [band, level]: quantiles of error over expected error
+    of_periods: ErrorModel
+    of_sums: ErrorModel
     whole: bool  # whether units are counts, so that the quantiles are too
 
     @classmethod
-    def fit(cls, backtest: Backtest, blend: Blend, encoding: Encoding) -> Self:
-        panel, mean = backtest.panel, blend.mean(backtest.forecasts)
+    def fit(cls, backtest: Backtest, blend: Blend, encoding: Encoding) -> tuple[Self, np.ndarray]:
+        """Calibrate on a backtest. Also gives the error expected of each of its forecasts."""
+        panel, actual = backtest.panel, np.moveaxis(backtest.actual.clip(0), 1, 0)
         stop = max(backtest.origins, default=0) + 1
         closures = Closures.fit(panel, encoding, stop)
-        features, size = np.empty((*mean.shape, len(PRIOR_SLOPES))), np.empty(mean.shape)
-        for index, origin in enumerate(backtest.origins):
-            members = [backtest.forecasts[name][:, index] for name in blend.weights]
-            history = History.at(panel, encoding, closures, origin)
-            features[:, index], size[:, index] = _features(history, mean[:, index], members)
-        counted = ~np.isnan(backtest.actual) & (mean > 0)
-        features, errors = features[counted], (backtest.actual.clip(0) - mean)[counted] / size[counted]
-        slopes = _fit_spread(features, errors)
-        spread = features @ slopes
-        scores = errors / np.exp(spread)
-        bands = np.array_split(np.argsort(spread), np.clip(len(scores) // BAND_ROWS, 1, MOST_BANDS))
-        return cls(
-            closures,
-            slopes.tolist(),
-            [float(np.median(spread[band])) if len(band) else 0.0 for band in bands],
-            [_tabulate(scores[band]).tolist() for band in bands],
-            whole=not np.nan_to_num(panel.units[:, :stop] % 1).any(),
-        )
-
-    def at(
-        self, levels: Sequence[float], blend: Blend, forecasts: Mapping[str, np.ndarray], history: History
-    ) -> np.ndarray:
-        """Give quantiles [series, horizon, level] around the blend of the members' forecasts."""
-        if outside := [level for level in levels if not LEVELS[0] <= level <= LEVELS[-1]]:
-            raise InputError(f"quantiles must be from {LEVELS[0]} to {LEVELS[-1]}, and {outside[0]} is not.")
-        mean = blend.mean(forecasts)
-        features, size = _features(history, mean, [forecasts[name] for name in blend.weights])
-        spread = features @ self.slopes
-        table = np.array([np.interp(levels, LEVELS, row) for row in self.table])
-        scores = np.stack([np.interp(spread, self.bands, column) for column in table.T], -1)
-        found = (mean[..., None] + (size * np.exp(spread))[..., None] * scores).clip(0) * (mean > 0)[
-            ..., None
+        whole = not np.nan_to_num(panel.units[:, :stop] % 1).any()
+        origins = [
+            (
+                History.at(panel, encoding, closures, origin),
+                {n: x[:, index] for n, x in backtest.forecasts.items()},
+            )
+            for index, origin in enumerate(backtest.origins)
         ]
-        return found.round() if self.whole else found
+        periods = [_of_periods(history, blend, forecasts) for history, forecasts in origins]
+        of_periods = ErrorModel.fit(list(zip(periods, actual, strict=True)), PERIOD_SLOPES)
+        fitted = cls(closures, of_periods, ErrorModel.fit([], SUM_SLOPES), whole)
+        demands = [fitted.demand(blend, forecasts, history) for history, forecasts in origins]
+        covers = np.unique(np.geomspace(2, max(2, encoding.horizon), FITTED_COVERS).round().astype(int))
+        sums = [
+            (_of_sums(demand, cover), sold[:, :cover].sum(axis=1))
+            for demand, sold in zip(demands, actual, strict=True)
+            for cover in covers
+        ]
+        errors = np.reshape([demand.error for demand in demands], actual.shape)
+        return replace(fitted, of_sums=ErrorModel.fit(sums, SUM_SLOPES)), np.moveaxis(errors, 0, 1)
+
+    def demand(self, blend: Blend, forecasts: Mapping[str, np.ndarray], history: History) -> "Demand":
+        """Give the distribution around the blend of the members' forecasts."""
+        members = np.stack([forecasts[name] for name in blend.weights])
+        return Demand(self, history, _of_periods(history, blend, forecasts), members)
 
 
-def _features(history: History, mean: np.ndarray, members: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Describe how uncertain each forecast is, [series, horizon, feature], and give its size."""
-    seasonality, units = history.encoding.calendar.seasonality, history.units
-    lag = 7 if history.encoding.calendar.frequency == "daily" else 1
+@dataclass(frozen=True)
+class Demand:
+    """The distribution of each series' demand in the periods after one origin."""
+
+    quantiles: Quantiles
+    history: History
+    periods: Predictors  # [series, horizon]
+    members: np.ndarray  # their means: [member, series, horizon]
+
+    @cached_property
+    def error(self) -> np.ndarray:
+        """The error to expect: [series, horizon]."""
+        return self.quantiles.of_periods.expected(self.periods)
+
+    def around(self, mean: np.ndarray) -> Self:
+        return replace(self, periods=replace(self.periods, mean=mean))
+
+    def later_by(self, share: float) -> Self:
+        """Begin each period this share of one later. Past the horizon, the last period goes on."""
+        horizon = self.periods.mean.shape[1]
+        following = np.arange(1, horizon + 1).clip(max=horizon - 1)
+
+        def moved(values: np.ndarray, axis: int = 1) -> np.ndarray:
+            return values + share * (values.take(following, axis) - values)
+
+        periods = Predictors(*(moved(values) for values in vars(self.periods).values()))
+        return replace(self, periods=periods, members=moved(self.members, axis=2))
+
+    def each_period(self, levels: Sequence[float]) -> np.ndarray:
+        """Give quantiles [series, horizon, level]."""
+        return self._rounded(self.quantiles.of_periods.quantiles(self.periods, levels))
+
+    def summed(self, cover: np.ndarray | int, levels: Sequence[float]) -> np.ndarray:
+        """Give quantiles [series, level] of the sum over each series' first `cover` periods."""
+        found = np.empty((len(self.error), len(levels)))
+        seen = (~np.isnan(self.history.units)).sum(axis=1)
+        young = seen < YOUNG * self.history.encoding.calendar.seasonality.memory
+        for length in np.unique(cover):
+            chosen = np.broadcast_to(cover == length, len(found))
+            found[chosen] = self.quantiles.of_sums.quantiles(_of_sums(self, length, chosen), levels)
+            # Where the level itself is in doubt, all periods err together, and their quantiles add up.
+            together = chosen & (young | (length == 1))
+            periods = self.periods.at(together, slice(length))
+            added = self.quantiles.of_periods.quantiles(periods, levels).sum(axis=1)
+            share = 1 if length == 1 else 1 / seen[together, None].clip(1)
+            found[together] += share * (added - found[together])
+        return self._rounded(found)
+
+    def _rounded(self, units: np.ndarray) -> np.ndarray:
+        return units.round() if self.quantiles.whole else units
+
+
+def _of_periods(history: History, blend: Blend, forecasts: Mapping[str, np.ndarray]) -> Predictors:
+    """Describe each forecast by its horizon, its size, its series' past and how much the members disagree."""
+    mean, units, lag = blend.mean(forecasts), history.units, _week(history)
     changes = np.abs(units[:, lag:] - units[:, :-lag])
 
     def lately(values: np.ndarray, share: float) -> np.ndarray:
-        """Average a series' past. One that has none is taken to be as erratic as it is large."""
-        found = known_mean(values, weights=recency(values.shape[1], share * seasonality.memory))[:, None]
-        return np.where(np.isnan(found), mean, found)
+        found = _recent_mean(values, share, history)[:, None]
+        return np.where(np.isnan(found), mean, found)  # with no past, it is as erratic as it is large
 
     noise, level = lately(changes, 2), lately(units, 2)
     floor = 0.01 * (level + mean) + 1e-9
-    size, disagreement = mean + floor, np.std(members, axis=0) + 0.3 * noise
+    size = mean + floor
+    disagreement = np.std([forecasts[name] for name in blend.weights], axis=0) + 0.3 * noise
     relative = lately(changes, 1 / 4), noise, lately(units, 1 / 4), level
     columns = [
-        np.ones_like(mean),
         np.log(np.arange(1, mean.shape[1] + 1)),
         np.log(size / history.encoding.typical_units).clip(-8, 8),
         *(np.log((values + floor) / size) for values in relative),
         lately(np.sign(units), 1 / 2).clip(0, 1),
         np.log((disagreement + floor) / size),
     ]
-    return np.stack(np.broadcast_arrays(*columns), -1), size
+    new = np.isnan(units).all(axis=1, keepdims=True)
+    return Predictors.of(mean, size * np.where(new, NEW_ERROR, 1), columns)
 
 
-def _fit_spread(features: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Fit the log of the errors' size by gamma regression on their square roots, which tames the outliers."""
-    rows = np.random.default_rng(0).permutation(len(errors))[:FITTED_ROWS]
-    x, roots, slopes = features[rows], np.sqrt(np.abs(errors[rows])), PRIOR_SLOPES
-    prior = PRIOR_ROWS * np.eye(len(slopes))
-    information = x.T @ x + prior
-    for _ in range(SCORING_STEPS):
-        gradient = 2 * x.T @ (roots * np.exp(-x @ slopes / 2) - 1).clip(max=3)
-        slopes = slopes + np.linalg.solve(information, gradient - prior @ (slopes - PRIOR_SLOPES))
-    return slopes
+def _of_sums(demand: Demand, cover: int, series: np.ndarray | slice = slice(None)) -> Predictors:
+    """Describe each sum of forecasts: by their own errors, the members' sums, and the series' past sums."""
+    history, week = demand.history, _week(demand.history)
+    units = history.units[series, -4 * history.encoding.calendar.seasonality.memory :]
+    total, known = (
+        np.pad(x.cumsum(1, float), ((0, 0), (1, 0))) for x in (np.nan_to_num(units), ~np.isnan(units))
+    )
+    sums = cover * ratio(total[:, cover:] - total[:, :-cover], known[:, cover:] - known[:, :-cover])
+    lag = -(-cover // week) * week
+    mean = demand.periods.mean[series, :cover].sum(axis=1)
+    independent = np.linalg.norm(demand.error[series, :cover], axis=1)
+    disagreement = demand.members[:, series, :cover].sum(axis=2).std(axis=0) + 0.3 * independent
+    size = mean + 0.01 * independent + 1e-9
+    past = [
+        (_recent_mean(np.abs(sums[:, lag:] - sums[:, :-lag]), 2, history), independent),
+        (_recent_mean(sums, 2, history), mean),
+        (_recent_mean(sums, 1 / 4, history), mean),
+    ]
+    columns = [
+        np.log(cover),
+        np.log(independent / size + 0.01),
+        np.log(disagreement / size + 0.01),
+        np.log(size / history.encoding.typical_units).clip(-8, 8),
+        *(np.log(np.where(np.isnan(found), otherwise, found) / size + 0.01) for found, otherwise in past),
+    ]
+    return Predictors.of(mean, size, columns)
 
 
-def _tabulate(scores: np.ndarray) -> np.ndarray:
-    prior = logit(LEVELS)
-    if not len(scores):
-        return prior
-    seen = np.quantile(scores, LEVELS) - CENTRE * scores.clip(-8, 8).mean()
-    return (len(scores) * seen + PRIOR_ROWS * prior) / (len(scores) + PRIOR_ROWS)
+def _recent_mean(values: np.ndarray, share: float, history: History) -> np.ndarray:
+    """Average each series' past, with a half-life of this share of the frequency's memory."""
+    half_life = share * history.encoding.calendar.seasonality.memory
+    return known_mean(values, weights=recency(values.shape[1], half_life))
+
+
+def _week(history: History) -> int:
+    return 7 if history.encoding.calendar.frequency == "daily" else 1

@@ -13,29 +13,27 @@ from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.covariates import CORE, SERIES
 from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
 from tillwise.models.store_forecast.periods import refuse_stray_dates
+from tillwise.models.store_forecast.plan import plan_by_weekday, planned_rows, unplanned
 
 _PART = "part"
-STEADY_WEEKS = 8
 
 
 def summarise(rows: pd.DataFrame, encoding: Encoding, archive: Archive, with_rows: bool) -> pd.DataFrame:
     """Give one chunk's aggregates: several small tables side by side, each under its own prefix."""
-    covariates, products = encoding.covariates, rows["product_id"].unique()
-    kept, sold = archive.of_products(products), rows["units"].notna()
-    plan = covariates.encode(rows[~sold]).notna()
+    kept, sold = archive.of_products(rows["product_id"].unique()), rows["units"].notna()
     periods = encoding.calendar.periods(rows["date"][~sold])
     unrecorded = (
         kept.loc[kept["units"].isna(), CORE[:3]].drop_duplicates() if len(kept) else rows[CORE[:3]][:0]
     )
     in_the_past = rows.loc[~sold, CORE[:3]].merge(unrecorded, "left", indicator=True)["_merge"] == "both"
-    joined = archive.before(rows, kept, encoding.calendar)
+    joined = archive.before(encoding.stockouts.recalled(rows, kept), kept, encoding.calendar)
     parts = {
         "totals": Observations.from_rows(joined, encoding).store_totals(),
         "days": rows["date"][sold].dt.normalize().value_counts().rename("rows").reset_index(),
         "stores": rows[["store_id"]].drop_duplicates(),
         "products": rows[SERIES].drop_duplicates().groupby("product_id", as_index=False).size(),
         "columns": pd.DataFrame({"name": pd.Series(rows.columns, dtype="str")}),
-        "plan": plan.groupby(periods).sum().rename_axis("date").reset_index(),
+        "plan": planned_rows(rows, encoding),
         "blanks": pd.DataFrame({"period": periods, "plan": ~in_the_past})
         .groupby("period", as_index=False)
         .sum(),
@@ -95,11 +93,22 @@ class Request:
             last += 1
         return first, last
 
+    @property
+    def next_day(self) -> np.datetime64:
+        """The first day without sales, which lies within the first period forecast if that has begun."""
+        calendar = self.encoding.calendar
+        first = calendar.labels([self.periods[1] + 1])[0]
+        return max(first, (self._days[0][-1] + 1).astype(first.dtype)) if calendar.summed else first
+
+    @property
+    def elapsed(self) -> float:
+        """The share of the first period forecast that has already passed."""
+        first, second = self.encoding.calendar.labels(self.periods[1] + np.array([1, 2]))
+        return float((self.next_day - first) / (second - first))
+
     @cached_property
     def _unplanned(self) -> pd.DataFrame:
-        """Whether no row at all plans a column: [period forecast, planned column]."""
-        ahead = self.periods[1] + 1 + np.arange(self.encoding.horizon)
-        return self.part("plan").groupby("date").sum().reindex(ahead, fill_value=0) == 0
+        return unplanned(self.part("plan"), self.periods[1], self.encoding.horizon)
 
     def _without_corrections(self, days: np.ndarray) -> np.ndarray:
         """Drop a few lone rows well before the others, which do not mean that the days between were empty."""
@@ -118,29 +127,32 @@ class Request:
             else sales
         )
 
-    def notes(self) -> list[str]:
+    def notes(self, ordering: bool) -> list[str]:
         covariates, strays, remarks = self.encoding.covariates, self._days[1], Remarks()
         remarks.leave_out("sales", stray_reason(strays.index.to_series()), int(strays.sum()))
         given, noun = set(self.part("columns")["name"]), self.encoding.calendar.seasonality.noun
         if absent := [name for name in covariates.past_names if name not in given]:
             remarks.note(f"sales lacks {', '.join(absent)}, whose past is taken to have been as usual.")
         (first, last), horizon = self.periods, self.encoding.horizon
-        if (unplanned := self._unplanned.sum()).any():
-            names = ", ".join(unplanned.index[unplanned > 0])
+        if (marks := self.encoding.stockouts.name) and marks not in given and last > self.archive.last:
             remarks.note(
-                f"sales has no plan for {names} in {unplanned.max()} of the {horizon} {noun}s forecast, so "
+                f"sales lacks {marks}, so nothing is taken to have been out of stock since training."
+            )
+        if (silent := self._unplanned.sum()).any():
+            names = ", ".join(silent.index[silent > 0])
+            remarks.note(
+                f"sales has no plan for {names} in {silent.max()} of the {horizon} {noun}s forecast, so "
                 "each series keeps its usual value, and the forecast may be far worse than its test. Add "
                 "future rows with empty units."
             )
-        return remarks.sentences() + (self._against_archive(first, last) if len(self.archive.rows) else [])
+        return remarks.sentences() + (
+            self._against_archive(first, last, ordering) if len(self.archive.rows) else []
+        )
 
-    def _against_archive(self, first: int, last: int) -> list[str]:
+    def _against_archive(self, first: int, last: int, ordering: bool) -> list[str]:
         remarks, noun = Remarks(), self.encoding.calendar.seasonality.noun
-        if (
-            1
-            < (given := int(self.part("products")["size"].sum()))
-            < (known := self.archive.selling(self.encoding))
-        ):
+        given = int(self.part("products")["size"].sum())
+        if not ordering and 1 < given < (known := self.archive.selling(self.encoding)):
             remarks.note(
                 f"Only the {given:,} series given are forecast, where {known:,} were selling in training."
             )
@@ -172,19 +184,10 @@ class Request:
         covered = archived | (reporting[:, None] & (periods >= first))
         kept = archive.of_products(products)
         kept = kept[calendar.periods(kept["date"]) <= last] if len(kept) else kept
-        observed = Observations.from_rows(archive.before(sales, kept, calendar), encoding)
+        rows = archive.before(encoding.stockouts.recalled(sales, kept), kept, calendar)
+        observed = Observations.from_rows(rows, encoding)
         panel = Panel.build(observed, totals, encoding, int(periods[0]), last, covered)
         panel.units[np.ix_(~panel.keys["product_id"].isin(given), ~archived)] = np.nan
-        if len(archive.rows) and calendar.frequency == "daily":
-            _plan_by_weekday(panel, self._unplanned.to_numpy(bool)[:, : panel.numbers.shape[2]])
+        if len(archive.rows):
+            plan_by_weekday(panel, calendar, self._unplanned.to_numpy(bool))
         return panel, encoding
-
-
-def _plan_by_weekday(panel: Panel, unplanned: np.ndarray) -> None:
-    """With no plan, give a number its weekday's value if that has long held, as Sunday's Open does."""
-    if panel.length < 7 * STEADY_WEEKS:
-        return
-    weeks_back = 7 * np.arange(1, STEADY_WEEKS + 1)[:, None]
-    earlier = panel.numbers[:, panel.length + np.arange(len(unplanned)) % 7 - weeks_back]
-    steady = (earlier == earlier[:, :1]).all(axis=1)
-    np.copyto(panel.numbers[:, panel.length :], earlier[:, 0], where=steady & unplanned)

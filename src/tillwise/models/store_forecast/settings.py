@@ -1,18 +1,20 @@
 """What a user can set."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tillwise.settings import Device, Search, Settings, setting
+from tillwise.data.ledger.schema import LedgerSettings
+from tillwise.settings import Device, Options, Search, setting
 
 Frequency = Literal["daily", "weekly", "monthly"]
 Link = Literal["near", "chain", "trade_area"]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 NETWORK, CHRONOS = "gcn_lstm", "chronos"
+OFF = "none"  # as a setting's value: no column is used, whatever its header
 
 
-class DataSettings(Settings):
+class DataSettings(LedgerSettings):
     horizon: int = setting(4, "How many periods to forecast.", ge=1, le=92)
     frequency: Literal["auto", Frequency] = setting(
         "auto", "The length of a period. Finer rows are summed into it; auto follows the dates."
@@ -37,22 +39,69 @@ class DataSettings(Settings):
         "The columns of sales that are planned in advance, such as price. "
         "Empty: those that future rows fill, and prices, promotions, holidays and opening flags.",
     )
+    country: str | None = setting(
+        None,
+        "Whose holidays and shopping days to learn: a code such as US or DE-BY, a column of stores, or none. "
+        "Empty: a column of stores called country.",
+    )
+    stockout_column: str | None = setting(
+        None,
+        "The column of sales that marks stock-outs, as yes or a share of the period, or none. "
+        "Empty: one called stockout, out_of_stock or the like.",
+    )
     radius_km: float = setting(3.0, "Stores at most this far apart are neighbours.", ge=0, le=1000)
     links: list[Link] = setting(
         ["near", "chain", "trade_area"], "The relations that link stores, when a graph table is given."
     )
 
+    @field_validator("country", mode="before")
+    @classmethod
+    def _is_text(cls, country: object) -> object:
+        if country is False:
+            raise ValueError(f"YAML reads NO as false. Write Norway, or {OFF} for no holidays")
+        return country
 
-class ForecastSettings(DataSettings):
+
+class ScoringSettings(Options):
+    service_level: float = setting(
+        0.95,
+        "The chance that an order, with the stock there is, meets all demand in its cover.",
+        ge=0.01,
+        le=0.99,
+    )
+    quantiles: list[Annotated[float, Field(ge=0.01, le=0.99)]] = setting(
+        [], "Levels to give as columns: [0.5, 0.95] adds q50 and q95."
+    )
+    group_by: list[str] = setting(
+        ["store_id", "product_id"],
+        "Total the forecasts by these columns of stores or products. [] is the whole chain.",
+    )
+
+    @property
+    def totalled(self) -> bool:
+        return set(self.group_by) != {"store_id", "product_id"}
+
+    @field_validator("quantiles", "group_by", mode="before")
+    @classmethod
+    def _as_list(cls, typed: Any) -> Any:
+        """Take a list as people type it, with no brackets."""
+        if isinstance(typed, str):
+            return [item.strip() for item in typed.split(",")]
+        return [typed] if isinstance(typed, float) else typed
+
+    @field_validator("quantiles")
+    @classmethod
+    def _in_order(cls, levels: list[float]) -> list[float]:
+        return sorted({round(level, 6) for level in levels})
+
+
+class ForecastSettings(ScoringSettings, DataSettings):
     method: Name = setting(
         "auto",
         "auto blends the members. Or one alone: gcn_lstm, regression, trees, seasonal, chronos or your own.",
     )
     members: list[Name] = setting(
         [NETWORK, "regression", "trees", "seasonal"], "The forecasters that auto blends.", min_length=1
-    )
-    quantiles: list[Annotated[float, Field(ge=0.01, le=0.99)]] = setting(
-        [], "Levels to give as columns: [0.5, 0.95] adds q50 and q95."
     )
     pretrained: str | None = setting(
         None,
@@ -86,11 +135,6 @@ class ForecastSettings(DataSettings):
         le=2**20,
     )
     device: Device = "auto"
-
-    @field_validator("quantiles")
-    @classmethod
-    def _in_order(cls, levels: list[float]) -> list[float]:
-        return sorted({round(level, 6) for level in levels})
 
     @model_validator(mode="after")
     def _chronos_is_named(self) -> Self:

@@ -1,9 +1,10 @@
 """The tables, objective and task of the store forecaster."""
 
+from tillwise.data.ledger.schema import orders_in_place_of
 from tillwise.data.schema import Column, Table
 from tillwise.knowledge.schema import TRIPLES
 from tillwise.models.spec import Objective, Spec, Task
-from tillwise.models.store_forecast.settings import DataSettings, ForecastSettings
+from tillwise.models.store_forecast.settings import DataSettings, ForecastSettings, ScoringSettings
 
 SALES = Table(
     "sales",
@@ -43,6 +44,7 @@ PRODUCTS = Table(
     attributes=True,
     unique=("product_id",),
 )
+ORDERS = orders_in_place_of("sales")
 SUPPLY = Table(
     "supply",
     "Limited stock to split among the stores.",
@@ -53,9 +55,39 @@ SUPPLY = Table(
     ),
     optional=True,
 )
+STOCK = Table(
+    "stock",
+    "What each store has of each product. The answer is then an order for each.",
+    (
+        Column("store_id", "id", optional=True),
+        Column("product_id", "id", optional=True),
+        Column("on_hand", "number", "Below zero, it is owed to customers.", low=-1e12, high=1e12),
+        Column("on_order", "number", "Due within the cover.", optional=True, blanks=True, low=0, high=1e12),
+        Column("cover", "number", "Lead time plus review period, in periods.", optional=True, blanks=True),
+        Column("pack_size", "number", "Orders are rounded up to it.", optional=True, blanks=True, high=1e12),
+    ),
+    optional=True,
+    synonyms=True,
+)
+SCENARIO = Table(
+    "scenario",
+    "Future rows of sales with other planned values, such as a lower price.",
+    (
+        Column("store_id", "id", "Empty for every store.", optional=True, blanks=True),
+        Column("product_id", "id", "Empty for every product.", optional=True, blanks=True),
+        Column("date", "date"),
+        Column(
+            "units", "number", "A row that has units is past, and is left out.", optional=True, blanks=True
+        ),
+    ),
+    optional=True,
+    attributes=True,
+    like="sales",
+    synonyms=True,
+)
 FORECAST = Task(
     "forecast",
-    (SALES, STORES, PRODUCTS, SUPPLY),
+    (SALES, ORDERS, STORES, PRODUCTS, SUPPLY, STOCK, SCENARIO),
     (
         Column("store_id", "id"),
         Column("product_id", "id"),
@@ -66,6 +98,13 @@ FORECAST = Task(
         Column("upper", "number", "Of the 80% interval. Any `quantiles` follow `status`, as q50 and so on."),
         Column("status", "text", "open, new (no sales yet) or closed (forecast at zero)."),
         Column("allocation", "number", "The store's share of the supply.", optional=True, blanks=True),
+        Column("order_up_to", "number", "The stock that gives service_level.", optional=True, blanks=True),
+        Column(
+            "order_quantity", "number", "That less the stock there is, in packs.", optional=True, blanks=True
+        ),
+        Column("scenario_forecast", "number", "Mean units under the scenario.", optional=True, blanks=True),
+        Column("change", "number", "That less forecast.", optional=True, blanks=True),
+        Column("extrapolated", "flag", "The product never had such a value.", optional=True, blanks=True),
     ),
     key=("product_id",),
 )
@@ -75,12 +114,13 @@ SIMPLE_BASELINES = ("moving_average", "seasonal_naive", "seasonal_average", "pla
 SPEC = Spec(
     title="Store forecast",
     question="How much will each store sell of each product?",
-    tables=(SALES, STORES, PRODUCTS, TRIPLES),
+    tables=(SALES, ORDERS, STORES, PRODUCTS, TRIPLES),
     data_settings=DataSettings,
     settings=ForecastSettings,
     objectives=(Objective("rmse", "lower", "last_value", SIMPLE_BASELINES),),
     tasks=(FORECAST,),
     trials=3,
+    scoring_settings=ScoringSettings,
     outcome="units",
     format_version=2,
 )

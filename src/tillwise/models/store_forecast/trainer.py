@@ -1,6 +1,7 @@
 """Fits the blend, and tests it from an origin at every period of the test."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,15 +9,28 @@ from tillwise.data.state import Arrays
 from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.store_forecast.archive import Archive
-from tillwise.models.store_forecast.baselines import best_average_periods, simple_forecasts
+from tillwise.models.store_forecast.baselines import average_lengths, best_average_periods, simple_forecasts
 from tillwise.models.store_forecast.checks import Comparison, rmse_replicates
 from tillwise.models.store_forecast.dataset import ForecastDataset
-from tillwise.models.store_forecast.ensemble import Ensemble, Forecast
+from tillwise.models.store_forecast.demand import with_demand
+from tillwise.models.store_forecast.ensemble import Ensemble
 from tillwise.models.store_forecast.evaluation import actuals, backtest_errors, origins_of
 from tillwise.models.store_forecast.members.kinds import member_class
 from tillwise.models.store_forecast.members.member import Fitting, Member
 from tillwise.models.store_forecast.model import ForecastModel
+from tillwise.models.store_forecast.replay import Replay
 from tillwise.models.store_forecast.settings import NETWORK, ForecastSettings
+
+
+class _Tested(NamedTuple):
+    columns: Arrays  # `units` first: [series, origin, horizon]
+    members: Arrays  # the mean of each, likewise
+    replay: Replay
+
+    @property
+    def metrics(self) -> Metrics:
+        units, forecast, lower, upper = (self.columns[n] for n in ("units", "forecast", "lower", "upper"))
+        return backtest_errors(units, forecast, (lower, upper)) | self.replay.ours()
 
 
 class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel]):
@@ -40,69 +54,80 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         return self._fit_before(self.dataset.split.end, settings, callbacks)
 
     def test(self, settings: ForecastSettings, held_out: ForecastModel, callbacks: Callbacks) -> Scores:
-        columns, _ = self._test(held_out, callbacks)
-        return Scores(_metrics(columns), rmse_replicates(columns["units"], columns["forecast"]))
+        tested = self._test(held_out, callbacks)
+        return Scores(tested.metrics, rmse_replicates(tested.columns["units"], tested.columns["forecast"]))
 
     def evaluate(self, trained: Trained[ForecastSettings, ForecastModel], callbacks: Callbacks) -> Evaluation:
-        from tillwise.models.store_forecast.report import Report  # fitting alone must not load Matplotlib
+        # Fitting alone must not load Matplotlib.
+        from tillwise.models.store_forecast.report.backtest import Report
+        from tillwise.models.store_forecast.report.ordering import ordering_section
+        from tillwise.models.store_forecast.report.outlook import Outlook
 
         panel, encoding, split = self.dataset.panel, self.dataset.encoding, self.dataset.split
         origins, seasonality = origins_of(split.tested), encoding.calendar.seasonality
-        columns, members = self._test(trained.held_out, callbacks)
-        actual, metrics = columns["units"], _metrics(columns)
-        periods = best_average_periods(panel, split.validated, encoding.horizon, seasonality)
-        baselines = simple_forecasts(panel, origins, encoding.horizon, seasonality, periods)
+        columns, members, replay = tested = self._test(trained.held_out, callbacks)
+        actual, metrics = columns["units"], tested.metrics
+        validated = with_demand(panel, encoding, split.test)
+        periods = best_average_periods(validated, split.validated, encoding.horizon, seasonality)
+        baselines = simple_forecasts(panel, encoding, origins, periods)
         baselines |= dict(self._papers_baselines(trained.settings, callbacks)) | members
         scores = {name: backtest_errors(actual, forecast) for name, forecast in baselines.items()}
+        scores["moving_average"] |= replay.theirs()
         comparison = Comparison.of(actual, {"model": columns["forecast"]} | baselines)
 
         predictions = panel.as_rows(encoding, origins, ~np.isnan(actual), columns)
-        outlook = trained.final.forecast(panel, encoding, split.end - 1).columns["forecast"]
         next_period = predictions[predictions["horizon"] == 1]
         weighed = trained.held_out.ensemble, trained.final.ensemble
         report = Report(
-            self.dataset,
-            trained.settings,
-            *weighed,
+            self.dataset, trained.settings, *weighed, metrics, scores, comparison, periods, next_period
+        )
+        outlook = Outlook.of(self.dataset, trained.final)
+        return Evaluation(
             metrics,
             scores,
-            comparison,
-            periods,
-            next_period,
-            outlook,
-        )
-        shown = report.headline(), report.sections()
-        ablations = [*members, "no_graph"]
-        return Evaluation(
-            metrics, scores, predictions, *shown, comparison.replicates, comparison.checks(), ablations
+            predictions,
+            report.headline(),
+            [*outlook.sections(), ordering_section(replay, seasonality.noun), *report.sections()],
+            comparison.replicates,
+            comparison.checks(),
+            ablations=[*members, "no_graph"],
+            sheets=outlook.sheets(),
         )
 
     def _fit_before(self, stop: int, settings: ForecastSettings, callbacks: Callbacks) -> ForecastModel:
         panel, encoding = self.dataset.panel, self.dataset.encoding
+        self.dataset.directory.check(settings.group_by)
         ensemble = Ensemble.fit(panel, encoding, stop, settings, callbacks)
         archive = Archive.of(self.dataset.rows, encoding, panel.start + stop - 1)
-        return ForecastModel(
-            settings, encoding, ensemble, archive, getattr(ensemble.members.get(NETWORK), "device", "cpu")
-        )
+        device = getattr(ensemble.members.get(NETWORK), "device", "cpu")
+        return ForecastModel(settings, encoding, ensemble, archive, self.dataset.directory, device)
 
     def _actuals(self, targets: range, scored: int = 0) -> np.ndarray:
-        actual = actuals(self.dataset.panel, targets, self.dataset.encoding.horizon, scored)
+        demand = with_demand(self.dataset.panel, self.dataset.encoding, targets.stop)
+        actual = actuals(demand, targets, self.dataset.encoding.horizon, scored)
         if np.isnan(actual[..., 0]).all():
             raise InputError("No series of sales runs through the periods held out. Give a longer history.")
         return actual
 
-    def _test(self, model: ForecastModel, callbacks: Callbacks) -> tuple[Arrays, Arrays]:
-        """Give the test's columns, `units` first, and each member's means: [series, origin, horizon]."""
-        panel, split = self.dataset.panel, self.dataset.split
-        found: list[Forecast] = []
-        for origin in origins_of(split.tested):
-            callbacks.progress("Testing", len(found), len(split.tested))
-            found.append(model.forecast(panel, self.dataset.encoding, origin))
-        columns, members = (
-            _stacked([each.columns for each in found]),
-            _stacked([each.members for each in found]),
+    def _test(self, model: ForecastModel, callbacks: Callbacks) -> _Tested:
+        panel, encoding, split = self.dataset.panel, self.dataset.encoding, self.dataset.split
+        origins, level = origins_of(split.tested), model.settings.service_level
+        cover = min(encoding.horizon, len(origins))
+        columns, members, stock = [], [], []
+        for done, origin in enumerate(origins):
+            callbacks.progress("Testing", done, len(origins))
+            found = model.forecast(panel, encoding, origin)
+            assert found.demand  # a tested model is newly fitted
+            columns.append(found.columns)
+            members.append(found.members)
+            stock.append(found.demand.summed(cover, Replay.levels(level)))
+        demand = with_demand(panel, encoding, split.end)
+        sold, lengths = actuals(demand, split.tested, cover), average_lengths(encoding.calendar.seasonality)
+        return _Tested(
+            {"units": self._actuals(split.tested, split.scored)} | _stacked(columns),
+            _stacked(members),
+            Replay.of(demand, origins, sold, np.stack(stock, 1), level, lengths),
         )
-        return {"units": self._actuals(split.tested, split.scored)} | columns, members
 
     def _alone(self, kind: type[Member], targets: range, fitting: Fitting) -> np.ndarray:
         """Fit one member on the columns before `targets`, and forecast from the period before each."""
@@ -125,10 +150,6 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
 
 def _stacked(by_origin: list[Arrays]) -> Arrays:
     return {name: np.stack([each[name] for each in by_origin], 1, dtype=np.float32) for name in by_origin[0]}
-
-
-def _metrics(columns: Arrays) -> Metrics:
-    return backtest_errors(columns["units"], columns["forecast"], (columns["lower"], columns["upper"]))
 
 
 TRAINER = ForecastTrainer

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 from scipy.signal import lfilter
 
+from tillwise.models.store_forecast.members.censoring import Censored, ran_out
 from tillwise.models.store_forecast.panel import Encoding, Panel
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
@@ -68,10 +69,12 @@ class History:
 
     panel: Panel
     encoding: Encoding
-    units: np.ndarray  # [series, period up to the origin]: NaN where demand could not show
-    store_units: np.ndarray  # [store, period up to the origin]: likewise
+    # [series, period up to the origin]: NaN where demand could not show, and its mean where stock ran out
+    units: np.ndarray
+    store_units: np.ndarray  # [store, period up to the origin]: as sold, and NaN likewise
     shut: np.ndarray  # [series, period up to the horizon]: by the plan
     trading: np.ndarray  # [series]: whether its store has not fallen silent
+    lift: np.ndarray | float = 1.0  # [series, horizon]: of the holidays, if `units` are without theirs
 
     @classmethod
     def at(cls, panel: Panel, encoding: Encoding, closures: Closures, origin: int) -> Self:
@@ -82,6 +85,8 @@ class History:
         paused = _pauses(store_units, encoding)
         _blank_before_launch(units, ~np.isnan(store_units)[panel.store] & encoding.absent_is_zero)
         units[shut[:, :stop] | paused[panel.store]] = np.nan
+        if panel.stockouts:
+            _restore_demand(panel, encoding, closures, units)
         # A store that has fallen silent while others trade stays shut, unless it was the plan that shut it.
         latest = store_units[:, -1]
         silent = panel.closed[:, origin] | (paused[:, -1] & (latest <= 0) & (latest > 0).any())
@@ -148,6 +153,16 @@ def take(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, last: np.nda
 def recency(length: int, half_life: float) -> np.ndarray:
     """Weigh columns by their age, with 1 for the last."""
     return 0.5 ** (np.arange(length)[::-1] / half_life)
+
+
+def _restore_demand(panel: Panel, encoding: Encoding, closures: Closures, units: np.ndarray) -> None:
+    """Give the stock-outs their mean demand, in place."""
+    out = ran_out(panel, units)
+    if (key := ("demand", units.shape[1], repr(closures))) not in panel.memo:
+        censored = Censored.fit(panel, encoding, units)
+        units[censored.series, censored.column] = censored.moments()[0]
+        panel.memo[key] = units[out]
+    units[out] = panel.memo[key]
 
 
 def _blank_before_launch(units: np.ndarray, on_sale: np.ndarray) -> None:

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
-import pandas as pd
 
+from tillwise.data.state import Stored
 from tillwise.models.contract import Callbacks
+from tillwise.models.store_forecast.members.analogues import Analogues
 from tillwise.models.store_forecast.members.history import Closures, History
+from tillwise.models.store_forecast.members.holiday_lift import HolidayLift
 from tillwise.models.store_forecast.panel import Encoding, Panel
 from tillwise.models.store_forecast.settings import ForecastSettings
 
@@ -33,9 +35,17 @@ class Member(ABC):
 
     It may be asked about any panel under its encoding: other series, and later periods. So what it stores
     is keyed by id, and a series' answer does not depend on which other products the panel holds.
+
+    It learns and forecasts ordinary demand. Stock-outs, holidays and series with no past are dealt with here.
     """
 
     closures: Closures
+    holidays: Annotated[HolidayLift, Stored(prefix="holidays.")] = field(
+        default_factory=HolidayLift, kw_only=True
+    )
+    analogues: Annotated[Analogues, Stored(prefix="analogues.")] = field(
+        default_factory=Analogues, kw_only=True
+    )
 
     @property
     def reads_other_products(self) -> bool:
@@ -47,18 +57,20 @@ class Member(ABC):
         """Learn from the columns before `stop`."""
         closures = Closures.fit(panel, encoding, stop)
         history = History.at(panel, encoding, closures, stop - 1)
-        return cls.learn(history, closures, replace(fitting))
+        if (key := ("shared", stop)) not in panel.memo:
+            holidays = HolidayLift.fit(history)
+            panel.memo[key] = holidays, Analogues.fit(holidays.removed(history))
+        holidays, analogues = panel.memo[key]
+        member = cls.learn(holidays.removed(history), closures, replace(fitting))
+        return replace(member, holidays=holidays, analogues=analogues)
 
     def forecast(self, panel: Panel, encoding: Encoding, origin: int) -> np.ndarray:
         """Give mean units [series, horizon], from the units up to the column `origin` and the plan."""
-        history = History.at(panel, encoding, self.closures, origin)
+        history = self.holidays.removed(History.at(panel, encoding, self.closures, origin))
         units = np.nan_to_num(self.expect(history)).clip(0)
         if (new := np.isnan(history.units).all(axis=1)).any():
-            # A series with no past sells as its product does elsewhere, or failing that as any series does.
-            products = panel.keys["product_id"].to_numpy()
-            peers = pd.DataFrame(units[~new]).groupby(products[~new]).median()
-            units[new] = peers.reindex(products[new]).fillna(encoding.typical_units)
-        return (units * history.selling).astype(np.float32)
+            units[new] = self.analogues.forecast(history, units, new)
+        return (units * history.lift * history.selling).astype(np.float32)
 
     @classmethod
     @abstractmethod

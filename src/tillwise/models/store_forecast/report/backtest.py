@@ -1,25 +1,23 @@
-"""The report's headline and sections: the backtest, where its error lies, and the store graph."""
+"""The report's headline, and its sections on the backtest and where its error lies."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
 from tillwise.models.contract import Metrics
 from tillwise.models.store_forecast.checks import Comparison
+from tillwise.models.store_forecast.covariates import SERIES
 from tillwise.models.store_forecast.dataset import ForecastDataset
 from tillwise.models.store_forecast.ensemble import Ensemble
 from tillwise.models.store_forecast.pretrained import MOST_INPUTS
+from tillwise.models.store_forecast.report.stores import store_section
+from tillwise.models.store_forecast.report.tables import SHOWN_ROWS, titled
 from tillwise.models.store_forecast.settings import NETWORK, ForecastSettings
 from tillwise.report.blocks import Block, Figure, Grid, Section
 from tillwise.report.charts import COLOURS, GREY, chart
 
-SHOWN_ROWS = 12
-CLOSE_UP_DEGREES = 0.12
-MAP_SIZE = (5.4, 4)
 PERCENT = {"WAPE": ".1%", "Bias": "+.1%", "Accuracy": ".1%", "Inside the interval": ".1%"}
 
 
@@ -36,7 +34,6 @@ class Report:
     comparison: Comparison
     average_periods: int
     next_period: pd.DataFrame  # the backtest's rows at horizon 1
-    outlook: np.ndarray  # [series, horizon], from the end of the data
 
     @property
     def noun(self) -> str:
@@ -70,14 +67,14 @@ class Report:
         )
 
     def sections(self) -> list[Section]:
-        overall: list[Block] = [self._outlook(), self._total(), self._by_horizon(), *self._low_baselines()]
-        worst: list[Block] = [self._worst("product_id", "Product"), self._worst("store_id", "Store")]
+        overall: list[Block] = [self._total(), self._by_horizon(), *self._low_baselines()]
+        worst: list[Block] = [self._worst("product_id", "By product"), self._worst("store_id", "By store")]
         return [
             Section("Forecast against actual", overall),
             Section("The blend", self._blend()),
             Section("Sample stores", self._sample_stores()),
             Section("Where the error lies", worst),
-            _store_section(self.dataset, self._graph()),
+            store_section(self.dataset, self._graph()),
         ]
 
     def _graph(self) -> list[str]:
@@ -132,20 +129,6 @@ class Report:
             and scores.get("bias", 0) < min(0, self.metrics.get("bias", 0)) - 0.1
         ]
 
-    def _outlook(self) -> Grid:
-        panel, horizon = self.dataset.panel, self.outlook.shape[1]
-        periods = panel.start + panel.length + np.array([0, horizon - 1])
-        first, last = pd.DatetimeIndex(self.dataset.encoding.calendar.labels(periods))
-        sums = {
-            f"Last {horizon} {self.noun}s": np.nansum(panel.units[:, -horizon:], axis=1, dtype=float),
-            f"Next {horizon} {self.noun}s": self.outlook.sum(axis=1, dtype=float),
-        }
-        by_product = pd.DataFrame(sums).groupby(panel.keys["product_id"].rename("Product")).sum()
-        shown = by_product.nlargest(SHOWN_ROWS, by_product.columns[-1]).reset_index()
-        shown.loc[len(shown)] = ["All products", *by_product.sum()]
-        caption = f"Units over all stores, {first:%Y-%m-%d} to {last:%Y-%m-%d}, for the largest products."
-        return Grid.of("What comes next", shown, caption, dict.fromkeys(sums, ",.0f"))
-
     def _total(self) -> Figure:
         totals = self.next_period.groupby("date")[["units", "forecast"]].sum()
         return _line_chart(
@@ -184,7 +167,8 @@ class Report:
             product = own.groupby("product_id")["units"].sum().idxmax()
             series = own[own["product_id"] == product].set_index("date")
             caption = f"The best seller of a {size} store."
-            figures.append(_line_chart(f"Store {store}: {product}", series, caption))
+            names = self.dataset.directory.named(series[SERIES][:1]).iloc[0].dropna()
+            figures.append(_line_chart(f"Store {', '.join(map(str, names))}", series, caption))
         return figures
 
     def _worst(self, column: str, title: str) -> Grid:
@@ -198,7 +182,7 @@ class Report:
         table = worst.assign(WAPE=worst["Units missed"] / sold, Bias=error / sold)
         caption = f"The {len(worst)} of {len(sums):,} with the most error, one {self.noun} ahead."
         formats = PERCENT | {"Units sold": ",.0f", "Units missed": ",.0f"}
-        return Grid.of(f"By {title.lower()}", table.reset_index(names=title), caption, formats)
+        return Grid.of(title, titled(table.reset_index(), self.dataset.directory), caption, formats)
 
 
 def _against(change: float, above: str, below: str) -> str:
@@ -218,52 +202,3 @@ def _line_chart(title: str, rows: pd.DataFrame, caption: str) -> Figure:
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 
     return chart(title, draw, caption)
-
-
-def _store_section(dataset: ForecastDataset, verdict: list[str]) -> Section:
-    stores = dataset.encoding.stores
-    places, pairs = stores.table[["longitude", "latitude"]].to_numpy(float), stores.pairs
-    degree = np.bincount(pairs.ravel(), minlength=len(places))
-    located, alone = ~np.isnan(places).any(axis=1), degree == 0
-
-    def draw(shown: np.ndarray, axes: Axes) -> None:
-        lines = list(places[pairs[shown[pairs].all(axis=1)]])
-        axes.add_collection(LineCollection(lines, colors=COLOURS[0], lw=0.5, alpha=0.5, rasterized=True))
-        for label, colour, chosen in (("No neighbours", GREY, alone), ("Linked", COLOURS[0], ~alone)):
-            x, y = places[shown & chosen].T
-            axes.scatter(x, y, s=9, color=colour, label=label, rasterized=True)
-        axes.set(xlabel="Longitude", ylabel="Latitude")
-        axes.ticklabel_format(useOffset=False)
-        axes.set_aspect(1 / max(0.05, np.cos(np.radians(places[shown, 1].mean()))), adjustable="datalim")
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-
-    blocks: list[Block] = [*verdict]
-    if located.any():
-        caption = f"{len(pairs):,} links among {len(places):,} stores."
-        blocks.append(chart("The store graph", partial(draw, located), caption, size=MAP_SIZE))
-    if degree[located].any():
-        hub = places[located][degree[located].argmax()]
-        close = (np.abs(places - hub) < CLOSE_UP_DEGREES).all(axis=1)
-        if close.sum() < located.sum():
-            caption = "Around the store with the most neighbours."
-            blocks.append(chart("Close up", partial(draw, close), caption, size=MAP_SIZE))
-    return Section("The stores", [*blocks, _store_counts(dataset, places, degree)])
-
-
-def _store_counts(dataset: ForecastDataset, places: np.ndarray, degree: np.ndarray) -> Grid:
-    panel, located = dataset.panel, ~np.isnan(places).any(axis=1)
-    opened = pd.Series(panel.first).groupby(panel.store).min().reindex(range(len(places))).to_numpy()
-    selling, listed = ~np.isnan(opened), np.arange(len(places)) < dataset.listed_stores
-    shared = pd.DataFrame(places).duplicated(keep=False).to_numpy() & located
-    rows = [
-        ("With sales", selling, "Forecast."),
-        ("New in the test", opened >= dataset.split.test, "Forecast from their first row on."),
-        ("Closed", panel.closed[:, -1], "Forecast at zero until they sell again."),
-        ("With no neighbours", selling & (degree == 0), "Not near, or tied by the graph to, another."),
-        ("Without coordinates", selling & listed & ~located, "Near no other store."),
-        ("Missing from stores", ~listed, "No attributes and no neighbours."),
-        ("At the same spot as another", selling & shared, "Neighbours, and forecast apart."),
-        ("Listed, with no sales", ~selling, "Forecast once sales or a plan name them."),
-    ]
-    counts = [(name, int(chosen.sum()), treatment) for name, chosen, treatment in rows]
-    return Grid.of("Stores by kind", pd.DataFrame(counts, columns=["Stores", "Count", "Treatment"]))

@@ -1,0 +1,1 @@
+"""The forecaster's report: what comes next, how orders would have fared, and the backtest."""
