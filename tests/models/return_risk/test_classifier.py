@@ -1,36 +1,29 @@
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from tillwise.models.return_risk._kernels import add_tree_effects
-from tillwise.models.return_risk.classifier import ReasonCode, bin_edges, binned, fit_forest, top_reasons
+from tillwise.models.return_risk.classifier import ReasonCode, top_reasons
+from tillwise.models.return_risk.fitting import forest_of
 
 
 @pytest.mark.parametrize("depth", [1, 3, 6])
-def test_exported_trees_score_as_scikit_learn_does(depth):
+def test_exported_trees_score_as_lightgbm_does(depth):
     rng = np.random.default_rng(depth)
     x = rng.normal(size=(1000, 4))
     y = x[:, 0] * x[:, 1] + x[:, 2] + rng.normal(size=1000) > 0
     x[(rng.random(1000) < 0.3) & y, 2] = np.nan
     x[:, 3] = 0
     x[:, 1], weights = x[:, 1].round(), rng.random(1000)
-    model = HistGradientBoostingClassifier(max_iter=15, max_depth=depth, max_bins=20)
-    (forest, start), effects = fit_forest(model, x, y, weights), np.zeros((1000, 4))
-    edges = np.array([bin_edges(values, weights, 20) for values in x.T])
+    parameters = {"objective": "binary", "max_depth": depth, "max_bin": 20, "verbosity": -1}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(x, y, weight=weights), 15)
+    forest, effects = forest_of(booster, depth), np.zeros((1000, 4))
     x[::7, 0] = np.nan  # never blank in training
     add_tree_effects(forest, x.T.copy(), np.arange(4, dtype=np.uint32), effects)
-    np.testing.assert_allclose(
-        start + effects.sum(axis=1), model.decision_function(binned(x, edges)), atol=1e-12
-    )
+    ours = forest["value"][:, 1].sum() + effects.sum(axis=1)
+    np.testing.assert_allclose(ours, booster.predict(x, raw_score=True), atol=1e-12)
     assert not effects[:, 3].any()
-
-
-def test_bins_hold_equal_weight():
-    values = np.random.default_rng(0).normal(size=10_000)
-    weights = np.exp(values)
-    held = np.bincount(bin_edges(values, weights, 10).searchsorted(values), weights)
-    np.testing.assert_allclose(held, weights.sum() / 10, rtol=0.02)
 
 
 def test_reasons_state_the_facts_behind_the_largest_effects():

@@ -121,7 +121,9 @@ def test_a_stray_date_changes_no_other_answer_or_live_accuracy(shop_model, later
     lists = shop_model.predict_lists(mixed)
     for task, before, after in (("lines", clean, scored), ("lists", lists, lists)):
         expected = shop_model.live_accuracy(task, before, {"orders": orders})
-        assert expected and shop_model.live_accuracy(task, after, {"orders": mixed}) == expected
+        assert expected and shop_model.live_accuracy(task, after, {"orders": mixed}) == pytest.approx(
+            expected, rel=1e-12
+        )
 
 
 def test_a_stray_return_date_does_not_make_every_return_due(shop_model, later):

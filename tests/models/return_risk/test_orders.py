@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from tillwise.data.frames import Remarks
+from tillwise.data.ledger.lines import baskets, complete
 from tillwise.data.read import read_table
 from tillwise.errors import InputError
-from tillwise.models.return_risk.orders import baskets, complete, read_purchases
+from tillwise.models.return_risk.orders import read_purchases
 from tillwise.models.return_risk.spec import ORDERS
 
 UNMATCHED = "a return line that matches no earlier purchase"
@@ -168,4 +169,5 @@ def test_the_published_ledger_gives_the_prepared_returns(real_data, retail_datas
     key = ["order_id", "product_id", "returned_at"]
     prepared = retail_dataset.lines[key].dropna().drop_duplicates()
     assert len(prepared.merge(lines[key].drop_duplicates())) > 0.99 * len(prepared)
+    assert not lines["product_id"].isin(["POST", "M", "DOT"]).any()
     assert len(lines) + sum(remarks.left_out["orders"].values()) == 541_909

@@ -13,9 +13,11 @@ from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.return_risk.classifier import ReasonCode
 from tillwise.models.return_risk.dataset import ReturnRiskDataset
 from tillwise.models.return_risk.evaluation import line_metrics
+from tillwise.models.return_risk.fitting import fit_classifier
+from tillwise.models.return_risk.rows import TrainingRows
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.spec import SPEC
-from tillwise.models.return_risk.trainer import ReturnRiskTrainer, TrainingRows, fit_classifier
+from tillwise.models.return_risk.trainer import ReturnRiskTrainer
 
 SETTINGS, DEFAULTS = ReturnSettings(trees=10), ReturnSettings()
 
@@ -114,7 +116,7 @@ def test_lines_without_time_to_come_back_do_not_drag_the_chances_down():
     chance = np.where(risky, 0.8, 0.2)
     returned = rng.random(count) < chance * due
     rows = TrainingRows(pd.DataFrame({"risky": risky}), frozenset(), returned, due, np.ones(count), 0.5)
-    model = fit_classifier(rows, DEFAULTS)
+    model = fit_classifier(rows, ReturnSettings(shrinkage=100))
     effects = model.effects([ReasonCode({"risky": np.array([0.0, 1.0])}, "", "")])
     np.testing.assert_allclose(model.probabilities(effects), [0.2, 0.8], atol=0.03)
 

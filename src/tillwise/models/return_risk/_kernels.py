@@ -154,6 +154,34 @@ def product_at(weights: Csr, table: np.ndarray, rows: np.ndarray, columns: np.nd
     return out
 
 
+@njit(cache=True, nogil=True)
+def step_effects(
+    group: np.ndarray,
+    returned: np.ndarray,
+    due: np.ndarray,
+    penalty: float,
+    effects: np.ndarray,
+    odds: np.ndarray,
+) -> None:
+    """Take a Newton step on one factor's `effects`, and update the lines' `odds`.
+
+    Group -1 has no effect. A kept line has the weight of `delay.kept_weight`.
+    """
+    gradient, information = -penalty * effects, np.zeros(len(effects))
+    for line in range(len(group)):
+        if group[line] >= 0:
+            chance = odds[line] / (1 + odds[line])
+            weight = 1.0 if returned[line] else due[line] / (1 + odds[line] * (1 - due[line]))
+            gradient[group[line]] += weight * (returned[line] - chance)
+            information[group[line]] += weight * chance * (1 - chance)
+    step = np.minimum(np.maximum(gradient / (information + penalty), -1.0), 1.0)
+    effects += step
+    factor = np.exp(step)
+    for line in range(len(group)):
+        if group[line] >= 0:
+            odds[line] *= factor[group[line]]
+
+
 @njit(cache=True)
 def add_tree_effects(
     forest: np.ndarray, features: np.ndarray, reason_of: np.ndarray, effects: np.ndarray

@@ -1,7 +1,7 @@
 """The line classifier: log odds are an intercept, a linear part and trees, shared among reason codes."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,10 @@ class ReasonCode:
         return said
 
 
+def features_of(reason_codes: list[ReasonCode]) -> dict[str, np.ndarray]:
+    return {name: values for reason in reason_codes for name, values in reason.features.items()}
+
+
 def linear_scaler(mean: Each, spread: Each) -> Scaler:
     """Make the scaler of the linear part's features, for which a blank is the mean."""
     return Scaler(unit=0.0, centre=mean, spread=spread, limit=MOST_SPREADS, fill=0.0)
@@ -49,6 +53,9 @@ class Classifier:
     intercept: float
     linear: pd.DataFrame  # feature, mean, spread and slope, in the order in which the trees number them
     forest: np.ndarray
+    # In training, of the features that are log odds already. What lies beyond is added as it is.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    ceiling: float = 1.0  # undoes the lower weight that training gave to lines that were never shipped
 
     @classmethod
     def constant(cls, intercept: float) -> Self:
@@ -72,12 +79,18 @@ class Classifier:
         for row, (name, mean, spread, slope) in enumerate(self.linear.to_numpy().tolist()):
             reason_of[row], features[row] = where[name]
             by_reason[reason_of[row]] += slope * linear_scaler(mean, spread).transform(features[row])
+            if name in self.ranges:
+                by_reason[reason_of[row]] += features[row] - features[row].clip(*self.ranges[name])
         effects = np.ascontiguousarray(by_reason.T)
         add_tree_effects(self.forest, features, reason_of, effects)
         return effects
 
     def probabilities(self, effects: np.ndarray) -> np.ndarray:
-        return expit(self.intercept + effects.sum(axis=1))
+        return self.ceiling * expit(self.intercept + effects.sum(axis=1))
+
+    def chances(self, features: dict[str, np.ndarray]) -> np.ndarray:
+        """Give the probabilities alone, where no reasons are wanted."""
+        return self.probabilities(self.effects([ReasonCode(features, "", "")]))
 
 
 def top_reasons(
@@ -100,59 +113,3 @@ def top_reasons(
         chosen.append(words.take(places, allow_fill=True))
         sizes[line, largest] = 0
     return chosen
-
-
-def fit_forest(
-    booster: Any, features: np.ndarray, outcome: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Fit a HistGradientBoostingClassifier, and give its forest and intercept.
-
-    It is handed bin numbers, because its own binning of weighted rows takes longer than the boosting.
-    """
-    edges = np.array([bin_edges(values, weights, booster.max_bins) for values in features.T])
-    booster.fit(binned(features, edges), outcome, weights)
-    forest = _export(booster, booster.max_depth)
-    last_bin = np.minimum(forest["threshold"], edges.shape[1] - 1).astype(int)
-    forest["threshold"] = edges[forest["feature"], last_bin]
-    return forest, booster._baseline_prediction.item() + forest["value"][:, 1].sum()
-
-
-def bin_edges(values: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
-    """Find the tops of bins of about equal weight, each midway between two values or else infinite."""
-    filled = ~np.isnan(values)
-    distinct, code = np.unique(values[filled], return_inverse=True)
-    cuts = np.arange(len(distinct) - 1)
-    if len(distinct) > bins:
-        below = np.bincount(code, weights[filled]).cumsum()
-        cuts = np.intersect1d(cuts, below.searchsorted(below[-1] * np.arange(1, bins) / bins))
-    return np.pad((distinct[cuts] + distinct[cuts + 1]) / 2, (0, bins - len(cuts)), constant_values=np.inf)
-
-
-def binned(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Replace each value by the number of its bin. Blanks stay blank."""
-    numbers = np.array([tops.searchsorted(values) for tops, values in zip(edges, features.T, strict=True)])
-    return np.where(np.isnan(features), np.nan, numbers.T)
-
-
-def _export(model: Any, depth: int) -> np.ndarray:
-    """Copy a fitted booster's trees into heaps, in which a node's value is the mean of its leaves.
-
-    scikit-learn has no public view of these nodes, so a test checks our scores against its own.
-    """
-    forest = np.zeros((len(model._predictors), 2 ** (depth + 1)), NODE)
-
-    def copy(nodes: list[dict[str, Any]], source: int, tree: np.ndarray, place: int) -> float:
-        node = nodes[source]
-        if node["is_leaf"]:  # every line then goes left, to the same value, until the last level
-            tree[place << np.arange(depth + 2 - place.bit_length())] = 0, 0, np.inf, node["value"]
-            return node["value"]
-        children = (node["left"], 2 * place), (node["right"], 2 * place + 1)
-        total = sum(nodes[child]["count"] * copy(nodes, child, tree, at) for child, at in children)
-        value = total / node["count"]
-        tree[place] = node["feature_idx"], not node["missing_go_to_left"], node["num_threshold"], value
-        return value
-
-    for tree, (fitted,) in zip(forest, model._predictors, strict=True):
-        nodes = [dict(zip(fitted.nodes.dtype.names, row, strict=True)) for row in fitted.nodes.tolist()]
-        copy(nodes, 0, tree, 1)
-    return forest

@@ -1,6 +1,6 @@
 """The purchases and attribute tables, and how they are split for tuning and testing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
 
@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.frames import Remarks, limit_columns, require_columns, require_shared_ids
+from tillwise.data.ledger.charges import names_of
+from tillwise.data.ledger.conventions import Conventions
+from tillwise.data.ledger.lines import baskets, buyers
+from tillwise.data.ledger.schema import LINE_COLUMNS
 from tillwise.data.sample.returns import return_tables
 from tillwise.data.sample.shop import Shop
+from tillwise.data.state import State
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
 from tillwise.models.return_risk.delay import known_returns
 from tillwise.models.return_risk.leaks import find_leaks
-from tillwise.models.return_risk.orders import LINE_COLUMNS, buyers, read_purchases
+from tillwise.models.return_risk.line_attributes import PREFIX, LineAttributes, shipping
+from tillwise.models.return_risk.orders import read_purchases
 from tillwise.models.return_risk.settings import FOLDS, DataSettings
 from tillwise.preprocessing.attributes import sort_attributes
 
@@ -35,18 +41,43 @@ class ReturnRiskDataset(Dataset):
     customers: pd.DataFrame
     products: pd.DataFrame
     end: pd.Timestamp  # returns are known up to here
+    attributes: LineAttributes = field(default_factory=LineAttributes)
+    conventions: Conventions = field(default_factory=Conventions)
+    names: pd.DataFrame = field(default_factory=lambda: _names({}))  # key, id and name
+
+    @classmethod
+    def migrate(cls, state: State) -> State:
+        return replace(state, frames=state.frames | {"names": _names({})})
 
     @classmethod
     def from_tables(cls, tables: Tables, settings: DataSettings) -> Self:
-        remarks = Remarks()
-        lines, end = read_purchases(tables["orders"], settings.return_delay_days, remarks)
+        remarks, names, returns = Remarks(), _names(tables), tables.get("returns")
+        conventions = Conventions.of(
+            tables["orders"],
+            _names_of(names, "product_id"),
+            settings.not_products,
+            remarks,
+            returns is not None,
+        )
+        purchases, end = read_purchases(
+            tables["orders"],
+            settings.return_delay_days,
+            remarks,
+            conventions,
+            returns,
+            settings.returned_values,
+        )
+        lines = purchases[[*LINE_COLUMNS, "returned_at"]].assign(basket=baskets(purchases))
         customers = _attribute_table(tables, "customers", lines["customer_id"], remarks)
         products = _attribute_table(tables, "products", lines["product_id"], remarks)
-        given = [column for name in ("customers", "products") for column in tables.get(name, ())]
-        require_columns("trust", settings.trust, "each of customers and products", given)
+        products = products[~products["product_id"].isin(conventions.not_products)].reset_index(drop=True)
+        given = [column for name in ("orders", "customers", "products") for column in tables.get(name, ())]
+        require_columns("trust", settings.trust, "each of orders, customers and products", given)
         customers = _without_leaks(customers, "customers", lines, end, settings.trust, remarks)
         products = _without_leaks(products, "products", lines, end, settings.trust, remarks)
-        dataset = cls(lines, customers, products, end, remarks=remarks)
+        attributes = LineAttributes.choose(purchases, lines, end, conventions, settings.trust, remarks)
+        lines = lines.assign(**attributes.of(purchases), **shipping(purchases, lines, remarks))
+        dataset = cls(lines, customers, products, end, attributes, conventions, names, remarks=remarks)
         _check_split(dataset, settings)
         return dataset
 
@@ -57,12 +88,20 @@ class ReturnRiskDataset(Dataset):
     def examples(self) -> dict[str, Tables]:
         lines = self.lines.dropna(subset="customer_id")
         customers = lines[["customer_id"]].drop_duplicates().head(5).reset_index(drop=True)
-        orders = lines[LINE_COLUMNS].tail(8).reset_index(drop=True)
+        orders = self.as_orders(lines.tail(8)).reset_index(drop=True)
         return {
             "lists": {"customers": customers},
             "lines": {"orders": orders},
             "similar_customers": {"similar_to": customers},
         }
+
+    def as_orders(self, lines: pd.DataFrame) -> pd.DataFrame:
+        """Give lines as they would come to be scored: with their attributes, and without their outcomes."""
+        return lines[LINE_COLUMNS].assign(**{name: lines[PREFIX + name] for name in self.attributes.names})
+
+    def names_of(self, key: str) -> pd.Series:
+        """Give the names of the products, or of the customers, by id."""
+        return _names_of(self.names, key)
 
     def before(self, moment: pd.Timestamp) -> pd.DataFrame:
         return self.lines.iloc[: self.lines["ordered_at"].searchsorted(moment)]
@@ -154,6 +193,19 @@ def holdouts_for_validation(data: ReturnRiskDataset, settings: DataSettings) -> 
 
 def _returned_pairs(lines: pd.DataFrame) -> pd.DataFrame:
     return lines.loc[lines["returned_at"].notna(), ["customer_id", "product_id"]].dropna().drop_duplicates()
+
+
+def _names(tables: Tables) -> pd.DataFrame:
+    """Collect the names of products and customers, from their own tables and else from the orders."""
+    found = [pd.DataFrame(columns=["key", "id", "name"], dtype="str")]
+    for key, own in (("product_id", "products"), ("customer_id", "customers")):
+        for names in (names_of(tables[table], key) for table in (own, "orders") if table in tables):
+            found.append(pd.DataFrame({"key": key, "id": names.index, "name": names.array}, dtype="str"))
+    return pd.concat(found).drop_duplicates(["key", "id"], ignore_index=True)
+
+
+def _names_of(names: pd.DataFrame, key: str) -> pd.Series:
+    return names[names["key"] == key].set_index("id")["name"]
 
 
 def _attribute_table(tables: Tables, name: str, ordered: pd.Series, remarks: Remarks) -> pd.DataFrame:

@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tillwise.models.return_risk.orders import DAY
-
+DAY = np.timedelta64(1, "D")
 # Few orders are old enough to show a very slow return, so without a limit one could stand for half of all.
 MOST_STOOD_FOR = 5
 
@@ -48,6 +47,20 @@ class Delay:
     def share_due(self, age_days: np.ndarray) -> np.ndarray:
         """Give the share of their eventual returns that lines of this age have already made."""
         return self.share[np.searchsorted(self.days, age_days)]
+
+
+def kept_weight(probability: np.ndarray | float, due: np.ndarray) -> np.ndarray:
+    """Weigh a line that has not come back, so that with little time to do so it counts only in part as kept.
+
+    A line with probability p, of whose returns a share F is due, has come back with probability pF.
+    Weighting the others by F(1 − p) / (1 − pF) restores the odds to p / (1 − p).
+    """
+    return due * (1 - probability) / np.maximum(1 - probability * due, 1e-12)
+
+
+def first_returns(lines: pd.DataFrame) -> pd.DataFrame:
+    """Give each basket's `ordered_at`, and the `returned_at` of the first of its lines to come back."""
+    return lines.groupby("basket")[["ordered_at", "returned_at"]].min()
 
 
 def overall_rate(returned: np.ndarray, due: np.ndarray) -> float:

@@ -13,15 +13,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.utils.extmath import randomized_svd
 
+from tillwise.data.ledger.lines import baskets, buyers
 from tillwise.models.contract import Metrics, Scores
 from tillwise.models.noise import BLOCKS
 from tillwise.models.return_risk.dataset import Holdout
+from tillwise.models.return_risk.decisions import replay
 from tillwise.models.return_risk.history import EntityStats, History, lift, take
 from tillwise.models.return_risk.matrices import TopN, reciprocal, scaled
-from tillwise.models.return_risk.orders import baskets, buyers
 from tillwise.models.return_risk.priors import Targets
 from tillwise.models.return_risk.rerank import ReRank, already_returned
-from tillwise.models.return_risk.settings import ReturnSettings
+from tillwise.models.return_risk.settings import Costs, ReturnSettings
 from tillwise.models.return_risk.spec import LINES
 
 LENGTHS = (5, 10, 15)
@@ -214,6 +215,28 @@ def line_metrics(scored: pd.DataFrame) -> Metrics:
         metrics["roc_auc"] = roc_auc_score(returned, probability)
         metrics["average_precision"] = average_precision_score(returned, probability)
     return {name: float(value) for name, value in metrics.items()}
+
+
+def scored_orders(scored: pd.DataFrame) -> pd.DataFrame:
+    """Give a row for each order of the scored lines, under the names that `line_metrics` reads."""
+    orders = scored.assign(kept=1 - scored["return_probability"]).groupby(baskets(scored))
+    columns = {
+        "return_probability": orders["order_return_probability"].first(),
+        "independent": 1 - orders["kept"].prod(),
+        "returned": orders["returned"].max(),
+        "share_due": orders["order_share_due"].first(),
+    }
+    return pd.DataFrame(columns)
+
+
+def order_metrics(scored: pd.DataFrame, costs: Costs) -> Metrics:
+    """Measure the chances of whole orders and, given costs, what acting on them would have saved."""
+    orders, wanted = scored_orders(scored), ("roc_auc", "log_loss_to_date", "calibration_error_to_date")
+    metrics = {f"order_{name}": value for name, value in line_metrics(orders).items() if name in wanted}
+    if costs.has_costs:
+        rule = replay(orders, costs).iloc[0]
+        metrics |= {f"{kind}_saving": float(rule[kind]) for kind in ("promised", "replayed")}
+    return metrics
 
 
 def line_scores(scored: pd.DataFrame) -> Scores:

@@ -7,16 +7,24 @@ import pandas as pd
 from tillwise.models.contract import Check, Scores
 from tillwise.models.noise import paired_margin, standing
 from tillwise.models.return_risk.evaluation import LEAST_CUSTOMERS
+from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.spec import LINES, LISTS
 from tillwise.models.spec import Objective
 
 Sides = Mapping[str, Scores]  # of "model" and each baseline
 
 
-def headline(rate: float, scored: pd.DataFrame, sides: Sides, customers_tested: int) -> str:
+def headline(history: History, scored: pd.DataFrame, sides: Sides, customers_tested: int) -> str:
     """Say how much comes back, and how much of it the model caught."""
     lines, lists = _of_lines(scored, sides), _of_lists(sides, customers_tested)
-    return f"About {rate:.1%} of order lines come back. {lines} {lists}"
+    so_far = history.products["returned"].sum() / history.products["bought"].sum()
+    rate = f"{so_far:.1%} of order lines have come back"
+    if (
+        f"{history.rate:.1%}" != f"{so_far:.1%}"
+        and history.products["due"].mean() < history.products["bought"].mean()
+    ):
+        rate += f" so far, or about {history.rate:.1%} allowing for returns still to come"
+    return f"{rate}. {lines} {lists}"
 
 
 def enough_customers(tested: int) -> Check:
@@ -44,9 +52,12 @@ def _of_lines(scored: pd.DataFrame, sides: Sides) -> str:
 
 def _of_lists(sides: Sides, customers_tested: int) -> str:
     if customers_tested < LEAST_CUSTOMERS:
-        return "Too few customers had returns to test their lists."
+        return f"Too few customers had returns to test their lists: {customers_tested}."
     recall = sides["model"].metrics["recall_at_15"]
-    held = f"A customer's list of 15 products held {recall:.0%} of those that they returned in the test"
+    held = (
+        f"For the {customers_tested:,} customers whose lists could be tested, a list of 15 products held "
+        f"{recall:.0%} of those that they returned"
+    )
     rivals = {"popularity": "the most returned products", "buy_again": "what they usually buy"}
     if unbeaten := [words for name, words in rivals.items() if not _beats(name, LISTS, sides)]:
         return f"{held}, which is not clearly better than listing {' or '.join(unbeaten)}."

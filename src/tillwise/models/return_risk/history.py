@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ def take(values: np.ndarray, positions: np.ndarray, unknown: float = np.nan) -> 
     return np.where(positions >= 0, values[positions], unknown)
 
 
-def _kind(values: pd.Series) -> AttributeKind:
+def kind_of(values: pd.Series) -> AttributeKind:
     if values.dtype.kind != "f":
         return "level"
     return "flag" if values.dropna().isin([0, 1]).all() else "number"
@@ -56,7 +56,11 @@ class EntityStats:
         return len(self.tallies)
 
     def __getitem__(self, tally: str) -> np.ndarray:
-        return self.tallies[tally].to_numpy()
+        return self._tallies[tally]
+
+    @cached_property
+    def _tallies(self) -> dict[str, np.ndarray]:
+        return {str(name): values.to_numpy() for name, values in self.tallies.items()}
 
     @cached_property
     def attributes(self) -> pd.DataFrame:
@@ -69,7 +73,7 @@ class EntityStats:
 
     @cached_property
     def kinds(self) -> dict[str, AttributeKind]:
-        return {name: _kind(values) for name, values in self.attributes.items()}
+        return {name: kind_of(values) for name, values in self.attributes.items()}
 
     def positions(self, ids: pd.Series) -> np.ndarray:
         """Find the row of each id, or -1 for one that is unknown or blank."""
@@ -110,14 +114,59 @@ class EntityStats:
         return lifts
 
     @cached_property
-    def rates(self) -> np.ndarray:
-        """Each one's return rate, smoothed towards the rate of those with the same attributes."""
+    def expected_rates(self) -> np.ndarray:
+        """The return rate of those with the same attributes as each."""
         returned, due = self["returned"], self["due"]
         expected = np.full(len(self), self.overall_rate)
         for _, values in self.attributes.items():
             band = pd.factorize(bands(values), use_na_sentinel=False)[0]
             expected *= lift(np.bincount(band, returned), np.bincount(band, due * expected))[band]
-        return np.minimum(expected * lift(returned, due * expected), 1)
+        return expected
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        """Each one's return rate, smoothed towards `expected_rates`."""
+        return np.minimum(self.expected_rates * lift(self["returned"], self["due"] * self.expected_rates), 1)
+
+
+class Entries(NamedTuple):
+    """Amounts to tally, each for one `row` of some lines."""
+
+    row: np.ndarray
+    bought: np.ndarray
+    due: np.ndarray
+    returned: np.ndarray
+    order_returned: np.ndarray
+
+    @classmethod
+    def of(cls, lines: pd.DataFrame, due: np.ndarray, returned: np.ndarray) -> "Entries":
+        """Enter each line once, whole."""
+        basket = lines["basket"].to_numpy()
+        order_returned = (np.bincount(basket, returned) > 0)[basket]
+        return cls(np.arange(len(lines)), np.ones(len(lines)), due, 1.0 * returned, 1.0 * order_returned)
+
+    def tallies(
+        self, lines: pd.DataFrame, as_of: pd.Timestamp, half_life_days: float
+    ) -> dict[str, np.ndarray]:
+        """Give what each entry adds to each tally. A line ordered after `as_of` is as recent as can be."""
+        age = days_before(as_of, lines["ordered_at"])[self.row]
+        recency = np.exp2(-np.clip(age / half_life_days, 0, 50))
+        basket, price, quantity = (lines[name].to_numpy() for name in ("basket", "price", "quantity"))
+        part_of_order = 1 / np.bincount(basket)[basket[self.row]]
+        return {
+            "bought": self.bought,
+            "due": self.due,
+            "returned": self.returned,
+            "recent": recency * self.bought,
+            "log_quantity": np.log1p(quantity[self.row]) * self.bought,
+            "recent_due": recency * self.due,
+            "recent_returned": recency * self.returned,
+            "priced": ~np.isnan(price[self.row]) * self.bought,
+            "price": np.nan_to_num(price[self.row]) * self.bought,
+            "orders": part_of_order * self.bought,
+            "orders_due": part_of_order * self.due,
+            "orders_returned": part_of_order * self.order_returned,
+        }
 
 
 @dataclass(frozen=True)
@@ -162,21 +211,8 @@ class History:
         lines = data.before(as_of)
         delay, age = Delay.estimate(lines, as_of), days_before(as_of, lines["ordered_at"])
         returned, due = known_returns(lines, as_of), delay.share_due(age)
-        recency = np.exp2(-np.minimum(age / half_life_days, 50))
-        basket = lines["basket"].to_numpy()
-        price = lines["price"].to_numpy()
-        values = {"bought": np.ones(len(lines)), "due": due, "returned": returned, "recent": recency}
-        part_of_order = 1 / np.bincount(basket)[basket]
-        by_entity = values | {
-            "log_quantity": np.log1p(lines["quantity"].to_numpy()),
-            "recent_due": recency * due,
-            "recent_returned": recency * returned,
-            "priced": ~np.isnan(price),
-            "price": np.nan_to_num(price),
-            "orders": part_of_order,
-            "orders_due": part_of_order * due,
-            "orders_returned": part_of_order * (np.bincount(basket, returned) > 0)[basket],
-        }
+        by_entity = Entries.of(lines, due, returned).tallies(lines, as_of, half_life_days)
+        values = {name: by_entity[name] for name in ("bought", "due", "returned", "recent")}
         customer, customer_ids = _positions(lines["customer_id"], data.customers["customer_id"])
         product, product_ids = _positions(lines["product_id"], data.products["product_id"])
         customers = _tally(customer, len(customer_ids), by_entity)

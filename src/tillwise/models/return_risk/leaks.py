@@ -62,7 +62,7 @@ def find_leaks(table: pd.DataFrame, key: str, lines: pd.DataFrame, end: pd.Times
     records = [Record.of(lines, *span) for span in spans]
     leaks = {}
     for name, values in table.drop(columns=key).items():
-        groups = _groups(values)
+        groups = groups_of(values)
         numbers = values.fillna(0).to_numpy() if values.dtype.kind == "f" else None
         levels = pd.factorize(values, use_na_sentinel=False)[0]
         if any(_marks_no_returns(levels[each.rows], each) for each in records):
@@ -74,7 +74,8 @@ def find_leaks(table: pd.DataFrame, key: str, lines: pd.DataFrame, end: pd.Times
     return leaks
 
 
-def _groups(values: pd.Series) -> np.ndarray:
+def groups_of(values: pd.Series) -> np.ndarray:
+    """Number the levels of a column, or bands of its numbers. A blank is one of them."""
     if values.dtype.kind == "f" and values.nunique() > BANDS:
         values = np.ceil(values.rank(pct=True) * BANDS)
     return pd.factorize(values, use_na_sentinel=False)[0]

@@ -1,68 +1,78 @@
-"""The report: who and what comes back, whether the probabilities hold, and how the walk makes its lists."""
-
-from itertools import islice
+"""The report: who and what comes back, whether the probabilities hold, and which orders to act on."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from tillwise.models.contract import Callbacks
-from tillwise.models.return_risk.delay import Delay
-from tillwise.models.return_risk.evaluation import LENGTHS, PRIMARY, ListEvaluator, calibration
+from tillwise.models.return_risk.dataset import ReturnRiskDataset
+from tillwise.models.return_risk.decisions import replay
+from tillwise.models.return_risk.delay import Delay, outcomes
+from tillwise.models.return_risk.evaluation import calibration, scored_orders
 from tillwise.models.return_risk.findings import riskiest_tenth
-from tillwise.models.return_risk.history import EntityStats, History, bands
-from tillwise.models.return_risk.rerank import ReRank, iterate
-from tillwise.models.return_risk.settings import ReturnSettings
+from tillwise.models.return_risk.history import EntityStats, History, bands, kind_of
+from tillwise.models.return_risk.line_attributes import PREFIX
+from tillwise.models.return_risk.settings import Costs
 from tillwise.report import charts
 from tillwise.report.blocks import Block, Figure, Grid, Section, show
 
 TOP = 10
 MOST_CHARTS = 12
 MOST_BARS = 12
-WALK_TITLE = "How the walk makes its lists"
-STEPS = (0.1, 0.3, 0.5, 0.7, 0.9)
-MOST_ABLATED = 10
-_NDCG = "nDCG@15"
+ORDERS_TITLE = "Which orders to act on"
+_TO_COME = "The rates allow for returns still to come."
 
 
-def riskiest_section(history: History, scored: pd.DataFrame) -> Section:
+def riskiest_section(history: History, scored: pd.DataFrame, data: ReturnRiskDataset) -> Section:
     """List the riskiest customers and products, and the value expected back from them."""
     entities = {"product": history.products, "customer": history.customers}
-    riskiest = [_riskiest(name, stats) for name, stats in entities.items()]
-    return Section("Who and what comes back", [*riskiest, *(_returned_value(n, scored) for n in entities)])
+    riskiest = [_riskiest(name, stats, data) for name, stats in entities.items()]
+    return Section(
+        "Who and what comes back", [*riskiest, *(_returned_value(n, scored, data) for n in entities)]
+    )
 
 
-def _riskiest(name: str, stats: EntityStats) -> Grid:
-    counts = {"Lines": stats["bought"].astype(int), "Returned": stats["returned"].astype(int)}
+def _named(table: pd.DataFrame, whose: str, data: ReturnRiskDataset) -> pd.DataFrame:
+    """Put names, if there are any, beside the codes in the table's first column."""
+    if len(names := data.names_of(f"{whose}_id")):
+        table.insert(1, "Name", table.iloc[:, 0].map(names))
+    return table
+
+
+def _riskiest(name: str, stats: EntityStats, data: ReturnRiskDataset) -> Grid:
+    counts = {"Lines": stats["bought"].astype(int), "Back so far": stats["returned"].astype(int)}
     table = pd.DataFrame({name.capitalize(): stats.ids, **counts, "Likely rate": stats.rates})
     return Grid.of(
         f"The riskiest {name}s",
-        table[table["Lines"] > 0].nlargest(TOP, "Likely rate"),
-        f"Over all orders. With few lines, the likely rate leans on that of similar {name}s.",
+        _named(table[table["Lines"] > 0].nlargest(TOP, "Likely rate"), name, data),
+        f"Over all orders. {_TO_COME} With few lines, they lean on those of similar {name}s.",
         {"Likely rate": ".0%"},
     )
 
 
-def _returned_value(name: str, scored: pd.DataFrame) -> Grid:
+def _returned_value(name: str, scored: pd.DataFrame, data: ReturnRiskDataset) -> Grid:
     value = scored["price"] * scored["quantity"]
     expected, so_far = value * scored["return_probability"], value * scored["returned"]
     sums = pd.DataFrame({"Sold": value, "Expected back": expected, "Back so far": so_far})
     table = sums.groupby(scored[f"{name}_id"].rename(name.capitalize())).sum().nlargest(TOP, "Expected back")
     return Grid.of(
         f"Expected returned value by {name}",
-        table.reset_index(),
+        _named(table.reset_index(), name, data),
         f"Price × quantity of the lines ordered since {scored['ordered_at'].min():%Y-%m-%d}. A line that "
         "came back in part counts whole.",
         dict.fromkeys(sums, ",.0f"),
     )
 
 
-def attributes_section(history: History) -> Section:
+def attributes_section(history: History, data: ReturnRiskDataset) -> Section:
     """Chart the return rate by each attribute."""
-    entities = {"customer": history.customers, "product": history.products}
-    attributes = [(whose, stats, name) for whose, stats in entities.items() for name in stats.attributes]
-    blocks: list[Block] = [_rate_by(*attribute) for attribute in attributes[:MOST_CHARTS]]
+    of_lines = pd.DataFrame(dict(zip(("returned", "due"), outcomes(data.lines, data.end), strict=True)))
+    attributes = [(f"line's {name}", data.lines[PREFIX + name], of_lines) for name in data.attributes.names]
+    for whose, stats in (("customer", history.customers), ("product", history.products)):
+        attributes += [
+            (f"{whose}'s {name}", values, stats.tallies) for name, values in stats.attributes.items()
+        ]
+    blocks: list[Block] = [_TO_COME, *(_rate_by(*attribute) for attribute in attributes[:MOST_CHARTS])]
     if len(attributes) > MOST_CHARTS:
         blocks.append(
             f"These are the first {MOST_CHARTS} of {len(attributes)} attributes. The model uses all."
@@ -70,18 +80,18 @@ def attributes_section(history: History) -> Section:
     return Section("Return rate by attribute", blocks)
 
 
-def _rate_by(whose: str, stats: EntityStats, name: str) -> Figure:
-    values = stats.attributes[name].reset_index(drop=True)
-    if stats.kinds[name] == "flag":
+def _rate_by(title: str, values: pd.Series, tallies: pd.DataFrame) -> Figure:
+    values = values.reset_index(drop=True)
+    if kind_of(values) == "flag":
         values = values.map({0: "no", 1: "yes"})
-    groups = stats.tallies.assign(value=values).groupby(bands(values), dropna=False)
+    groups = tallies.assign(value=values).groupby(bands(values), dropna=False)
     sums = groups[["returned", "due"]].sum()
     low, high = groups["value"].min(), groups["value"].max()
     sums.index = [_label(*ends) for ends in zip(low, high, strict=True)]
     sums = sums[sums["due"].rank(ascending=False, method="first").le(MOST_BARS) & (sums["due"] > 0)]
     caption = f"The {MOST_BARS} with the most lines." if len(low) > MOST_BARS else ""
     rates = np.minimum(sums["returned"] / sums["due"], 1)
-    return charts.bars(f"By the {whose}'s {name}", rates, "Share of lines returned", caption, ".1%")
+    return charts.bars(f"By the {title}", rates, "Share of lines that come back in the end", caption, ".1%")
 
 
 def _label(low: object, high: object) -> str:
@@ -100,7 +110,7 @@ def lines_section(scored: pd.DataFrame, baselines: pd.DataFrame, delay: Delay) -
         f"come back in the end, and {probability @ scored['share_due']:,.0f} by the end of the data, "
         f"when {scored['returned'].sum():,} had."
     )
-    blocks: list[Block] = [summary, _gains(scored, baselines), _calibration(scored)]
+    blocks: list[Block] = [summary, _gains(scored, baselines), _calibration(scored, "lines")]
     if len(delay.days) > 1:
         blocks.append(_delay(delay))
     return Section("Will this line come back?", [*blocks, _reasons(scored)])
@@ -133,7 +143,7 @@ def _gains(scored: pd.DataFrame, baselines: pd.DataFrame) -> Figure:
     return charts.chart("Gains", draw, "How many of the returns lie among the lines rated riskiest.")
 
 
-def _calibration(scored: pd.DataFrame) -> Figure:
+def _calibration(scored: pd.DataFrame, what: str) -> Figure:
     bins = calibration(scored)
     expected, returned = bins["expected"] / bins["lines"], bins["returned"] / bins["lines"]
 
@@ -142,8 +152,8 @@ def _calibration(scored: pd.DataFrame) -> Figure:
         top = max(expected.max(), returned.max())
         _against_diagonal(axes, top, "perfect", "Expected back so far", "Came back")
 
-    caption = "Each point is a tenth of the test lines, grouped by probability."
-    return charts.chart("Calibration", draw, caption)
+    caption = f"Each point is a tenth of the test {what}, grouped by probability."
+    return charts.chart(f"Calibration of {what}", draw, caption)
 
 
 def _reasons(scored: pd.DataFrame) -> Grid:
@@ -167,77 +177,40 @@ def _delay(delay: Delay) -> Figure:
     return charts.chart("How long returns take", draw, caption)
 
 
-def walk_section(evaluators: list[ListEvaluator], settings: ReturnSettings, callbacks: Callbacks) -> Section:
-    """Show how the lists depend on the walk's settings and inputs (the paper's section 3.3)."""
-    if not evaluators:
-        return Section(WALK_TITLE, ["The validation period has too few returns to test the walk."])
-    (evaluator,) = evaluators
-
-    def metrics_with(**changes: object) -> pd.Series:
-        return evaluator.evaluate(settings.model_copy(update=changes)).mean()
-
-    grid = pd.DataFrame(index=pd.Index(STEPS, name="α"), columns=pd.Index(STEPS, name="β"), dtype=float)
-    for done, alpha in enumerate(STEPS):
-        callbacks.progress("Varying the walk", done, len(STEPS))
-        grid.loc[alpha] = [metrics_with(alpha=alpha, beta=beta)[PRIMARY] for beta in STEPS]
-
-    def sensitivity(name: str, letter: str, held: str) -> Figure:
-        rows = pd.DataFrame([metrics_with(**{name: step}) for step in STEPS])
-        curves = {f"lists of {length}": rows[f"ndcg_at_{length}"] for length in LENGTHS}
-        return charts.lines(f"Sensitivity to {letter}", STEPS, curves, (letter, "nDCG"), f"With {held}.")
-
-    parts: dict[str, dict[str, object]] = {
-        "as trained": {},
-        "without purchases": {"exposure_weight": 0},
-        "without own returns": {"history_weight": 0},
-        "without the walk": {"alpha": 0},
-        "the paper's method": {"variant": "paper"},
+def orders_section(scored: pd.DataFrame, costs: Costs) -> Section:
+    """Show whether the chances of whole orders hold, and what acting on them would have saved."""
+    orders = scored_orders(scored)
+    chance, due = orders["return_probability"], orders["share_due"]
+    summary = (
+        f"Of the test's {len(orders):,} orders, the model expects {chance.mean():.1%} to have a return in "
+        f"the end, and {(chance * due).mean():.1%} by the end of the data, when "
+        f"{orders['returned'].mean():.1%} had. Taking each order's lines as independent would say "
+        f"{(orders['independent'] * due).mean():.1%} by then."
+    )
+    blocks: list[Block] = [summary, _calibration(orders, "orders")]
+    if not costs.has_costs:
+        blocks.append(
+            "To see which orders are worth acting on, and what that would have saved here, set return_cost, "
+            "action_cost and action_effect."
+        )
+        return Section(ORDERS_TITLE, blocks)
+    rule = (
+        f"The rule acts on an order when its chance × {show(costs.return_cost)} for a return × "
+        f"{costs.action_effect:.0%} prevented is more than the {show(costs.action_cost)} that acting costs. "
+        f"That acting prevents {costs.action_effect:.0%} of returns is your assumption, action_effect. These "
+        "orders cannot show it, and every saving below rests on it. To measure it, act on a random half."
+    )
+    headers = {
+        "orders": "Orders",
+        "returned": "With a return so far",
+        "promised": "Promised saving",
+        "replayed": "Replayed saving",
+        "so_far": "On returns so far",
     }
-    if settings.variant == "paper":
-        parts = {name: parts[name] for name in ("as trained", "without the walk")}
-        parts["variant=exposure"] = {"variant": "exposure"}
-    by_part = {name: metrics_with(**changes)[PRIMARY] for name, changes in parts.items()}
-    return Section(
-        WALK_TITLE,
-        [
-            f"These figures come from {len(evaluator):,} customers of the validation split. nDCG is 1 when "
-            "a list starts with all that the customer returned, and 0 when it holds none of it.",
-            charts.bars("What each part adds", by_part, _NDCG, spec=".3f", highlight=["as trained"]),
-            _ablation(evaluator, settings),
-            sensitivity("alpha", "α", f"β = {settings.beta:.2g}"),
-            sensitivity("beta", "β", f"α = {settings.alpha:.2g}"),
-            charts.heatmap("α against β", grid, _NDCG, "With the other settings as trained."),
-            _convergence(evaluator, settings),
-        ],
+    table = replay(orders, costs).rename(columns=headers).reset_index(names="Policy")
+    caption = (
+        "The promise comes from the chances, and the replay from what came back, allowing for returns "
+        "still to come. The last column makes no such allowance, though it pays for every action."
     )
-
-
-def _ablation(evaluator: ListEvaluator, settings: ReturnSettings) -> Figure:
-    """Chart nDCG with no attribute, with each alone, and with all."""
-    history = evaluator.history
-    customers, products = list(history.customers.attributes), list(history.products.attributes)
-    alone: dict[str, tuple[list[str], list[str]]]
-    alone = {f"customer's {name}": ([name], []) for name in customers[: MOST_ABLATED // 2]}
-    alone |= {f"product's {name}": ([], [name]) for name in products[: MOST_ABLATED - len(alone)]}
-    cases = {"none": ([], []), **alone, "all": (customers, products)}
-    scores = {name: evaluator.with_attributes(*kept).evaluate(settings) for name, kept in cases.items()}
-    ndcg = {name: metrics[PRIMARY].mean() for name, metrics in scores.items()}
-    return charts.bars("What each attribute adds", ndcg, _NDCG, "None, each alone, and all.", ".3f", ["all"])
-
-
-def _convergence(evaluator: ListEvaluator, settings: ReturnSettings) -> Figure:
-    """Chart the paper's iteration as it closes on the solved scores."""
-    rerank = ReRank(evaluator.history, settings)
-    targets = rerank.priors.targets(evaluator.customers.head(10))
-    u0, i0 = rerank.priors.customer_prior(targets), rerank.priors.product_prior(targets)
-    solved = rerank.fixed_point(targets)
-    steps = islice(iterate(rerank.graph, u0, i0, settings.alpha, settings.beta), 20)
-    errors = [max(np.abs(i - solved).max() / max(solved.max(), 1e-300), 1e-16) for _, i in steps]
-    return charts.lines(
-        "Convergence",
-        np.arange(1, len(errors) + 1),
-        {"error": errors},
-        ("Iteration", "Largest error, over the largest score"),
-        "The paper's iteration, for ten customers, closes on the scores that are solved for directly.",
-        log_y=True,
-    )
+    saved = Grid.of("Saving on the test orders", table, caption, dict.fromkeys(headers.values(), ",.0f"))
+    return Section(ORDERS_TITLE, [*blocks, rule, saved])

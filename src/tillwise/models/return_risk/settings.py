@@ -4,14 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from tillwise.settings import Search, Settings, setting
+from tillwise.data.ledger.schema import LedgerSettings
+from tillwise.settings import Options, Search, setting
 
 FOLDS = 5
 CLASSIFIER_SETTINGS = {"shrinkage", "tree_share", "tree_depth", "trees"}
 _IDLE_IN_PAPER = ("history_weight", "exposure_weight", "attribute_weight", "degree_power", "half_life_days")
 
 
-class DataSettings(Settings):
+class DataSettings(LedgerSettings):
     split: Literal["time", "paper"] = setting(
         "time",
         "How lists are tested: on the latest orders, or on a random fifth of the returns of customers with "
@@ -30,11 +31,36 @@ class DataSettings(Settings):
         0.0, "Days from order to return, assumed where returned_at is absent or blank.", ge=0, le=365
     )
     trust: list[str] = setting(
-        [], "Columns of customers or products to learn from, though they seem computed from these returns."
+        [], "Further columns to learn from, though they seem to be known only after the orders."
     )
 
 
-class ReturnSettings(DataSettings):
+class Costs(Options):
+    return_cost: float | None = setting(None, "What it costs the shop when an order has a return.", ge=0)
+    action_cost: float | None = setting(None, "What it costs to act on one order, lost sales included.", ge=0)
+    action_effect: float | None = setting(
+        None,
+        "The share of returns that acting prevents. This is your assumption: orders cannot show it.",
+        ge=0,
+        le=1,
+    )
+
+    @property
+    def has_costs(self) -> bool:
+        return self.return_cost is not None
+
+    @model_validator(mode="after")
+    def _all_or_none(self) -> Self:
+        missing = [name for name in Costs.model_fields if getattr(self, name) is None]
+        if 0 < len(missing) < len(Costs.model_fields):
+            raise ValueError(
+                "A decision needs return_cost, action_cost and action_effect. "
+                f"Set {' and '.join(missing)} too."
+            )
+        return self
+
+
+class ReturnSettings(Costs, DataSettings):
     variant: Literal["exposure", "paper"] = setting(
         "exposure", "Restart the walk at the customer's own purchases and returns, or as the paper does."
     )
@@ -63,8 +89,8 @@ class ReturnSettings(DataSettings):
     half_life_days: Annotated[float, Search(45, 720, log=True)] = setting(
         150.0, "The age at which a purchase counts half as exposure.", ge=1
     )
-    shrinkage: Annotated[float, Search(10, 1000, log=True, objective="log_loss_to_date")] = setting(
-        100.0, "The L2 penalty on the linear part of the line classifier.", ge=0.01, le=1e9
+    shrinkage: Annotated[float, Search(10, 10_000, log=True, objective="log_loss_to_date")] = setting(
+        300.0, "The L2 penalty on the linear part of the line classifier.", ge=0.01, le=1e9
     )
     tree_share: Annotated[float, Search(0.1, 0.9, objective="log_loss_to_date")] = setting(
         0.5, "The boosted trees' share of a line's log odds. The rest is linear.", ge=0, le=1

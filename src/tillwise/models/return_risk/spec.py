@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from tillwise.data.ledger.schema import ORDERS, RETURNS
 from tillwise.data.schema import Column, Table
-from tillwise.models.return_risk.settings import DataSettings, ReturnSettings
+from tillwise.models.return_risk.settings import Costs, DataSettings, ReturnSettings
 from tillwise.models.spec import Objective, Spec, Task
 
 _CUSTOMER_ID = Column("customer_id", "id")
@@ -12,20 +13,6 @@ _RANK = Column("rank", "number", "1 comes first")
 _SCORE = Column("score", "number", "The walk's score; comparable within one list")
 _COLD = Column("cold", "flag", "The customer has no known orders, so the list comes from the priors")
 
-ORDERS = Table(
-    "orders",
-    "A row for each order line. Returns are flagged, dated, or lines of their own with a negative quantity.",
-    (
-        Column("customer_id", "id", "Blank for a guest", blanks=True),
-        Column("product_id", "id", blanks=True),
-        Column("ordered_at", "date"),
-        Column("price", "number", "For one unit", blanks=True),
-        Column("returned", "flag", "Whether the line came back", optional=True, blanks=True),
-        Column("order_id", "id", "Groups lines into baskets", optional=True, blanks=True),
-        Column("quantity", "number", "Negative on a line that records a return", optional=True, blanks=True),
-        Column("returned_at", "date", "When the line came back", optional=True, blanks=True),
-    ),
-)
 CUSTOMERS = Table(
     "customers",
     "A row for each customer, with attributes such as a credit score.",
@@ -44,10 +31,32 @@ PRODUCTS = Table(
 )
 
 REASONS = ("reason_1", "reason_2", "reason_3")
-_TO_SCORE = Table(
-    "orders",
-    "The order lines to score. Outcomes are used only to measure live accuracy.",
-    tuple(replace(c, optional=True, blanks=True) if c.name == "ordered_at" else c for c in ORDERS.columns),
+_TO_SCORE = replace(
+    ORDERS,
+    help="The order lines to score. Outcomes are used only to measure live accuracy.",
+    columns=tuple(
+        replace(c, optional=True, blanks=True) if c.name == "ordered_at" else c for c in ORDERS.columns
+    ),
+)
+HISTORY = replace(
+    ORDERS,
+    name="history",
+    help="Order lines with their outcomes, shaped like orders, which bring the records up to date.",
+    optional=True,
+    like="orders",
+)
+_DECISIONS = (
+    Column(
+        "order_return_probability",
+        "number",
+        "That anything in the order comes back",
+        optional=True,
+        blanks=True,
+    ),
+    Column(
+        "expected_saving", "number", "From acting on the order, given the costs", optional=True, blanks=True
+    ),
+    Column("act", "flag", "Whether the expected saving is above 0", optional=True),
 )
 _TO_LIST = Table("customers", "The customers who need a list.", (_CUSTOMER_ID,), attributes=True)
 _TO_MATCH = replace(_TO_LIST, name="similar_to", help="The customers whose look-alikes are wanted.")
@@ -66,31 +75,37 @@ LINES = Objective(
 SPEC = Spec(
     title="Return risk",
     question="Which products will this customer return? Will this order line come back?",
-    tables=(ORDERS, CUSTOMERS, PRODUCTS),
+    tables=(ORDERS, CUSTOMERS, PRODUCTS, RETURNS),
     data_settings=DataSettings,
     settings=ReturnSettings,
     objectives=(LISTS, LINES),
     tasks=(
-        Task("lists", (_TO_LIST,), (_CUSTOMER_ID, _PRODUCT_ID, _RANK, _SCORE, _COLD), key=("customer_id",)),
+        Task(
+            "lists",
+            (_TO_LIST, HISTORY, RETURNS),
+            (_CUSTOMER_ID, _PRODUCT_ID, _RANK, _SCORE, _COLD),
+            key=("customer_id",),
+        ),
         Task(
             "lines",
-            (_TO_SCORE, CUSTOMERS, PRODUCTS),
+            (_TO_SCORE, CUSTOMERS, PRODUCTS, HISTORY, RETURNS),
             (
-                Column(
-                    "return_probability", "number", "Blank on a line that is itself a return", blanks=True
-                ),
+                Column("return_probability", "number", "Blank on a return, postage or a fee", blanks=True),
                 *(Column(name, "text", "A main reason, in plain words", blanks=True) for name in REASONS),
+                *_DECISIONS,
             ),
             key=("customer_id", "order_id"),
             row_for_row=True,
         ),
         Task(
             "similar_customers",
-            (_TO_MATCH,),
+            (_TO_MATCH, HISTORY, RETURNS),
             (_CUSTOMER_ID, Column("similar_customer_id", "id"), _RANK, _SCORE, _COLD),
             key=("customer_id",),
         ),
     ),
     trials=12,
+    scoring_settings=Costs,
     outcome="returned",
+    format_version=2,
 )

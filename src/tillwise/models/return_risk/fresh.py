@@ -1,0 +1,126 @@
+"""Reads the `history` and `returns` that come with scoring, and sets them beside what training had."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from tillwise.data.frames import Remarks
+from tillwise.data.ledger.dates import FAR, date_returns
+from tillwise.data.ledger.lines import baskets, complete
+from tillwise.data.ledger.purchases import Ledger
+from tillwise.data.ledger.schema import LINE_COLUMNS, OWN_COLUMNS
+from tillwise.errors import InputError
+from tillwise.models.contract import Tables
+from tillwise.models.return_risk.history import PairIndex
+from tillwise.models.return_risk.training_lines import TrainingLines
+
+if TYPE_CHECKING:
+    from tillwise.models.return_risk.model import ReturnRiskModel
+
+NEW = -1  # the `row` of a line that training did not have
+
+
+@dataclass(frozen=True)
+class FreshLines:
+    """The orders that the tables tell of, whole, each line once and with its newest outcome."""
+
+    lines: (
+        pd.DataFrame
+    )  # with each one's `row` among the training lines, and `was_returned_at` as it was there
+    end: pd.Timestamp  # returns are known up to here
+
+    @classmethod
+    def read(cls, model: "ReturnRiskModel", tables: Tables) -> Self | None:
+        """Give None if the tables hold no history."""
+        returns, history = tables.get("returns"), tables.get("history")
+        if returns is None and (history is None or history.empty):
+            return None
+        history = complete(pd.DataFrame()) if history is None else history
+        conventions, settings, remarks = model.conventions, model.settings, Remarks()
+        if returns is None and conventions.outcome_column and not conventions.shows_outcomes(history):
+            raise InputError(
+                "history does not say which lines came back, so all would count as kept. Give it the column "
+                "that orders had in training, or a 'returned' column, or add a table of returns."
+            )
+        ledger = Ledger.read(history, conventions, remarks, settings.returned_values, whole=False)
+        bought = _usable(ledger.purchases, model)
+        bought = bought[OWN_COLUMNS].assign(**model.attributes.of(bought))
+        credits = [
+            *([ledger.credits] * (len(ledger.credits) > 0)),
+            *([] if returns is None else [complete(returns)]),
+        ]
+        lines = _beside_training(bought, model.training, credits)
+        if not conventions.has_outcome_column(history):  # so that a credit finds the line that it marked then
+            lines = lines.assign(returned=lines["returned"].mask(lines["was_returned_at"].notna(), 1))
+        if credits:
+            ledger = replace(ledger, purchases=lines.sort_values("ordered_at", kind="stable")).with_credits(
+                remarks
+            )
+            lines = (
+                ledger if returns is None else ledger.with_returns(returns, remarks, whole=False)
+            ).purchases
+        if (unknown := lines["returned"].isna() & (lines["row"] == NEW)).any():
+            lines = lines[~unknown]
+        if lines.empty:
+            return None
+        returned_at, end = date_returns(lines, settings.return_delay_days, remarks)
+        was, said_kept = lines["was_returned_at"].to_numpy(), lines["returned"].to_numpy() == 0
+        # Only a column can take a return back. A ledger's credit may just lie outside this export.
+        taken_back = said_kept & (was < end.to_datetime64()) & conventions.has_outcome_column(history)
+        returned_at = np.where(np.isnat(was) | taken_back, returned_at.to_numpy(), was)
+        lines = lines.assign(returned_at=returned_at, basket=baskets(lines))
+        return cls(lines if model.training else _as_if_trained(lines, model.history.as_of), end)
+
+    def merged(self, training: TrainingLines) -> pd.DataFrame:
+        """Give all the lines, old and new, in time order."""
+        others = training.lines.drop(self.lines["row"][self.lines["row"] != NEW])
+        lines = pd.concat([others, self.lines])[[*LINE_COLUMNS, "returned_at"]]
+        lines = lines.sort_values("ordered_at", kind="stable", ignore_index=True)
+        return lines.assign(basket=baskets(lines))
+
+
+def _usable(bought: pd.DataFrame, model: "ReturnRiskModel") -> pd.DataFrame:
+    """Leave out a date mistyped far into the future, and guests if training could not trace their returns."""
+    at = bought["ordered_at"]
+    unusable = (at > max(model.history.as_of, at.median()) + FAR).to_numpy()
+    if model.training and not model.training.has_guests and not model.conventions.outcome_column:
+        unusable = unusable | bought["customer_id"].isna().to_numpy()
+    return bought[~unusable] if unusable.any() else bought
+
+
+def _beside_training(
+    bought: pd.DataFrame, training: TrainingLines, credits: list[pd.DataFrame]
+) -> pd.DataFrame:
+    """Find each line among the training lines, and add the others that share its order or may be credited."""
+    keys = training.order_keys(bought)
+    rows, their_keys = training.of_orders(keys)
+    row, was = np.full(len(bought), NEW), training.lines["returned_at"].to_numpy()
+    if len(rows):
+        product = pd.factorize(pd.concat([bought["product_id"], training.lines["product_id"].iloc[rows]]))[0]
+        item = pd.factorize(PairIndex.key(pd.factorize(np.append(keys, their_keys))[0], product))[0]
+        ours, theirs = (_numbered(each) for each in np.split(item, [len(bought)]))
+        row = np.append(rows, NEW)[pd.Index(theirs).get_indexer(ours)]
+    was_returned_at = np.full(len(bought), None, "M8[us]")
+    was_returned_at[row != NEW] = was[row[row != NEW]]
+    bought = bought.assign(row=row, was_returned_at=was_returned_at)
+    others = np.setdiff1d(np.concatenate([rows, *map(training.of_returners, credits)]), row)
+    if not len(others):
+        return bought
+    rest = training.lines.iloc[others].rename(columns={"returned_at": "was_returned_at"}).assign(row=others)
+    return pd.concat([bought, rest.filter(bought.columns)], ignore_index=True)
+
+
+def _numbered(item: np.ndarray) -> np.ndarray:
+    """Tell apart the copies of one product in one order, by their order in the file."""
+    order = item.argsort(kind="stable")
+    copy = np.empty_like(order)
+    copy[order] = np.arange(len(item)) - item[order].searchsorted(item[order])
+    return PairIndex.key(item, copy)
+
+
+def _as_if_trained(lines: pd.DataFrame, as_of: pd.Timestamp) -> pd.DataFrame:
+    """For a version that kept no lines, take it that training had all that happened before it ended."""
+    row = np.where(lines["ordered_at"] < as_of, 0, NEW)
+    return lines.assign(row=row, was_returned_at=lines["returned_at"].where(lines["returned_at"] < as_of))
