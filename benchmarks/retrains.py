@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from benchmarks.click_logs import shuffle_clicks
+from tillwise.data.sample.events import HIDDEN, click_log
 from tillwise.data.sample.shop import LAST_DAY, Shop
 from tillwise.errors import InputError
 from tillwise.models.contract import Tables
@@ -30,7 +32,7 @@ TARGETS = {
     "listing_sales": ("listings", "price", ["sales"], "favourites"),
     "store_forecast": ("sales", "price", ["units"], "promotion"),
     "product_segments": ("products", "order_value", [], "visitors"),
-    "slate_policy": ("catalog", "price", [], "quality"),
+    "slate_policy": ("events", "price", [], "position"),
     "entity_tagger": ("train", None, ["tag"], None),
 }
 
@@ -39,7 +41,7 @@ def export(kind: str, shop: Shop, weeks_ago: int) -> Tables:
     """Give the shop's tables as they stood then."""
     tables, (name, *_) = dict(dataset_class(kind).sample(shop)), TARGETS[kind]
     if kind == "slate_policy":  # its sample needs no table
-        tables[name] = shop.products.rename(columns={"category": "topic"})
+        tables[name] = click_log(shop, sessions=3000).drop(columns=HIDDEN)
     rows, now = tables[name], LAST_DAY + pd.Timedelta(days=1 - 7 * weeks_ago)
     if kind == "return_risk":
         rows = rows[rows["ordered_at"] < now]
@@ -47,6 +49,8 @@ def export(kind: str, shop: Shop, weeks_ago: int) -> Tables:
         rows = rows.assign(returned=known.astype(int), returned_at=rows["returned_at"].where(known))
     elif kind == "listing_sales":
         rows = rows[rows["observed_at"] < now]
+    elif kind == "slate_policy":
+        rows = rows[rows["occurred_at"] < now]
     elif kind == "store_forecast":
         rows = rows[rows["date"] < now + pd.Timedelta(weeks=4)]
         rows = rows.assign(units=rows["units"].where(rows["date"] < now))
@@ -78,6 +82,8 @@ def damaged(kind: str, tables: Tables, seed: int) -> Iterator[tuple[str, Tables]
         if "returned_at" in outcome:  # or the reader would see returns dated before their orders
             shuffled["returned_at"] = shuffled["ordered_at"].where(shuffled["returned"] == 1)
         ways["outcome shuffled"] = shuffled
+    if kind == "slate_policy":
+        ways["outcome shuffled"] = shuffle_clicks(rows, seed)
     if blanked:
         ways[f"{blanked} blanked"] = rows.assign(**{blanked: None})
     for way, frame in ways.items():

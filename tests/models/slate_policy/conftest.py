@@ -4,14 +4,14 @@ import pytest
 
 from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Callbacks
-from tillwise.models.slate_policy.dataset import SlateDataset
+from tillwise.models.slate_policy.dataset import EitherDataset
 from tillwise.models.slate_policy.settings import SlateSettings
-from tillwise.models.slate_policy.trainer import SlateTrainer
+from tillwise.models.slate_policy.trainer import trainer_for
 
 
 @pytest.fixture(scope="session")
 def dataset_of():
-    return lambda tables, **settings: SlateDataset.from_tables(tables, SlateSettings(**settings))
+    return lambda tables, **settings: EitherDataset.from_tables(tables, SlateSettings(**settings))
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +25,7 @@ def world_of(dataset_of):
 @pytest.fixture(scope="session")
 def fit(dataset_of):
     def fitted(tables=None, **settings):
-        return SlateTrainer(dataset_of(tables or {}, **settings)).fit(SlateSettings(**settings), Callbacks())
+        return trainer_for(dataset_of(tables or {}, **settings)).fit(SlateSettings(**settings), Callbacks())
 
     return fitted
 
@@ -34,12 +34,6 @@ def fit(dataset_of):
 def policy(fit):
     """Trained in the shop with the default settings."""
     return fit()
-
-
-@pytest.fixture
-def rough_calibration(monkeypatch):
-    """For tests that do not look at the calibrated rates."""
-    monkeypatch.setattr("tillwise.models.slate_policy.click_log.EPISODES", 1000)
 
 
 @pytest.fixture(scope="session")

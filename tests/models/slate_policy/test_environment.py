@@ -41,15 +41,17 @@ def test_its_settings_shape_the_world():
     assert environment.action_space.nvec.tolist() == [5, 5]
 
 
-@pytest.mark.usefixtures("rough_calibration")
-def test_raw_frames_give_the_world_that_training_would(dataset_of, catalog, events):
+@pytest.mark.filterwarnings("error")
+def test_raw_frames_give_the_world_that_training_would(catalog, events):
     raw = catalog.astype(str).rename(columns={"product_id": "Product ID", "price": "Price"})
-    environment = SlateEnvironment(catalog=raw, events=events, choice_model="cascade")
-    expected = dataset_of({"catalog": catalog, "events": events}, choice_model="cascade")
-    pd.testing.assert_frame_equal(environment.world.catalog, expected.world.catalog)
-    np.testing.assert_allclose(environment.world.population.traits, expected.world.population.traits)
-    assert environment.remarks == expected.remarks
-    assert environment.reset(seed=0)[0] in environment.observation_space
+    environment = SlateEnvironment(catalog=raw, events=events, consumer_kinds=1)
+    check_env(environment, skip_render_check=True)
+    products = environment.world.catalog
+    pd.testing.assert_frame_equal(products.sort_values("product_id", ignore_index=True), catalog)
+    seen = [environment.reset(seed=seed)[0] for seed in range(20)]
+    topic, interest = (np.concatenate([each[name] for each in seen]) for name in ("topic", "interest"))
+    coats = topic == environment.world.topics.index("coats")
+    assert interest[coats].mean() / interest[~coats].mean() == pytest.approx(3, rel=0.2)
 
 
 @pytest.mark.parametrize(

@@ -110,17 +110,6 @@ def test_events_raise_the_topics_that_were_clicked(policy, catalog):
         assert slates(policy, own, events=rows.reset_index(drop=True)) == {session: chosen[session]}
 
 
-@pytest.mark.usefixtures("rough_calibration")
-def test_a_model_of_price_bands_places_new_products_by_price(fit, events):
-    policy = fit({"events": events}, steps=4000)
-    new = pd.DataFrame({"product_id": list("abcdefgh"), "price": [240.0, 15.0] * 4})
-    seen = pd.concat(
-        [log("cheap", "xyz", "click").assign(price=12.0), log("dear", "uvw", "click").assign(price=245.0)]
-    )
-    chosen = slates(policy, new, events=seen.reset_index(drop=True))
-    assert (set(chosen["cheap"]), set(chosen["dear"])) == (set("bdfh"), set("aceg"))
-
-
 def test_no_sessions_or_no_candidates_give_no_rows(policy, catalog, sessions):
     for task, first, candidates in [
         ("sessions", sessions.head(0), catalog),

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from tillwise.models.slate_policy.simulation.simulator import Simulator
-from tillwise.models.slate_policy.slateq import ChoiceModel
+from tillwise.models.slate_policy.slateq import AssumedChoice
 from tillwise.models.slate_policy.slates import Items, slate_advantage
 
 
 @pytest.mark.parametrize("choice_model", ["dbn", "cascade", "logit"])
 def test_the_choice_model_predicts_what_the_simulator_does(world_of, choice_model):
     world = world_of(choice_model=choice_model, satisfaction_noise=0.3)
-    simulator, choices = Simulator(world, 40_000, np.random.default_rng(0)), ChoiceModel(world)
+    simulator, choices = Simulator(world, 40_000, np.random.default_rng(0)), AssumedChoice(world)
     seen, slates = simulator.observe(), np.tile(np.arange(4), (40_000, 1))
     features, (cart, satisfaction) = choices.features(seen), choices.after_click(seen)
     response = simulator.step(slates)

@@ -8,12 +8,13 @@ from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.noise import margin, paired_margin, standing
 from tillwise.models.slate_policy.dataset import SlateDataset
 from tillwise.models.slate_policy.evaluation import baselines
+from tillwise.models.slate_policy.q_learning import ReplayBuffer, Transition, train
 from tillwise.models.slate_policy.settings import SlateSettings
 from tillwise.models.slate_policy.simulation.simulator import RandomStream, Simulator, gather, rollout
 from tillwise.models.slate_policy.slateq import Features, new_agent
 from tillwise.models.slate_policy.spec import SPEC
 from tillwise.models.slate_policy.study import by_seed
-from tillwise.models.slate_policy.trainer import ReplayBuffer, SlateTrainer, Transition, train
+from tillwise.models.slate_policy.trainer import SlateTrainer
 
 QUICK = {"steps": 3000, "test_episodes": 200, "study_steps": 1000, "study_episodes": 100}
 
@@ -152,10 +153,13 @@ def test_the_outside_check_has_no_study_and_no_profit():
     assert "watch time" in evaluation.headline
 
 
-@pytest.mark.usefixtures("rough_calibration")
-def test_a_run_on_a_log_shows_its_calibration_and_says_it_is_simulated(catalog, events):
-    evaluation, study = run({"catalog": catalog, "events": events}, study_seeds=0)
-    assert study.empty
-    assert evaluation.headline.startswith("In simulation")
-    assert evaluation.sections[-1].blocks[-1].header == ["Rate", "Logged", "Simulated"]
-    assert evaluation.metrics["episode_return"] > 1.5 * evaluation.baselines["random"]["episode_return"]
+def test_the_report_gives_the_gain_for_each_profile_and_each_kind_of_the_study():
+    population = [{"share": 3, "interest_threshold": 0.2}, {"share": 1, "patience": 2}]
+    (grid,) = run({}, population=population, study_seeds=1)[0].sections[1].blocks
+    keen, hasty, *studied = grid.rows
+    assert (keen[:2], hasty[1], len(studied)) == (
+        ["Your profile 1 (interest_threshold 0.2)", "75%"],
+        "25%",
+        12,
+    )
+    assert float(keen[2]) > 3 * float(hasty[2]) and float(keen[2]) > float(keen[3])

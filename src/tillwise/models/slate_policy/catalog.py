@@ -9,7 +9,6 @@ from scipy.special import ndtri
 from tillwise.data.frames import Remarks, limit_columns, with_columns
 from tillwise.data.sample.shop import CATEGORIES
 from tillwise.errors import InputError
-from tillwise.models.slate_policy.click_log import miss_weight, posterior_mean
 from tillwise.models.slate_policy.spec import CATALOG
 from tillwise.preprocessing.attributes import FIRST_LEVEL, label_codes, label_levels
 
@@ -19,21 +18,20 @@ MAX_TOPICS = 20_000
 
 
 def complete_catalog(
-    given: pd.DataFrame | None, counted: pd.DataFrame | None, remarks: Remarks
+    given: pd.DataFrame, events: pd.DataFrame | None, remarks: Remarks
 ) -> tuple[pd.DataFrame, list[float]]:
-    """Make a catalog with no blanks, and give the prices that divide its topics if it had none."""
-    logged = None if counted is None else _logged_products(counted)
-    catalog = logged if given is None else as_products(given).set_index("product_id")
-    assert catalog is not None
-    if logged is not None:
-        if (given is None or catalog["quality"].isna().any()) and logged["quality"].notna().any():
-            remarks.note("Quality that was not given is estimated from how often a click adds to cart.")
-        catalog = catalog.fillna(logged)
-    if not (catalog["price"] > 0).any():
-        raise InputError("No product has a price above 0. Give a price column in catalog or in events.")
-    if given is not None:
-        remarks.leave_out("catalog", "no price", catalog["price"].isna().sum())
-    catalog = catalog.dropna(subset="price").sort_index().reset_index()
+    """Make a catalog with no blanks, and give the prices that divide its topics if it had none.
+
+    With events, it gains their products, and its prices stay blank if there are none at all.
+    """
+    catalog = as_products(given).set_index("product_id")
+    if events is not None:
+        catalog = _with_logged_products(catalog, events, remarks)
+    elif (catalog["price"] > 0).any():
+        catalog = remarks.drop(catalog, catalog["price"].isna(), "catalog", "no price")
+    else:
+        raise InputError("No product has a price above 0. Give a price column in catalog, or give events.")
+    catalog = catalog.sort_index().reset_index()
 
     written = catalog["topic"].nunique()
     catalog["topic"] = respell(catalog["topic"], label_levels(catalog["topic"]))
@@ -41,32 +39,47 @@ def complete_catalog(
         remarks.note(f"Topics that differ from a commoner one only in case join it: {merged}.")
 
     edges = []
-    if catalog["topic"].isna().all():
+    if catalog["topic"].isna().all() and catalog["price"].notna().any():
         edges = catalog["price"].quantile(np.arange(1, BANDS) / BANDS).unique().tolist()
         catalog["topic"] = price_band(catalog["price"], edges)
         cuts = ", ".join(f"{edge:,.2f}" for edge in edges)
         remarks.note(f"No topics were given, so price bands stand for them, cut at {cuts}.")
-    source = "events" if given is None else "catalog"
+    source = "events" if given.empty else "catalog"
     limit_columns(source, catalog["topic"].nunique(), MAX_TOPICS, "topics", "Use broader ones.")
     usual = catalog["quality"].mean() if catalog["quality"].notna().any() else 0.5
     for column, filler, shown in (("topic", NO_TOPIC, NO_TOPIC), ("quality", usual, f"{usual:.2f}")):
         if blanks := catalog[column].isna().sum():
-            remarks.note(f"Products with no {column} take {shown}: {blanks:,} of {len(catalog):,}.")
+            if events is None or blanks < len(catalog):  # a log needs neither
+                remarks.note(f"Products with no {column} take {shown}: {blanks:,} of {len(catalog):,}.")
             catalog[column] = catalog[column].fillna(filler)
     return catalog, edges
 
 
-def _logged_products(counted: pd.DataFrame) -> pd.DataFrame:
-    """Estimate each product's topic, price and quality from its events."""
-    rows = as_products(counted)
+def _with_logged_products(catalog: pd.DataFrame, events: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
+    """Add the log's products, and fill blanks with each one's commonest topic and median price there."""
+    rows = as_products(events)
     # Logs write 0 for a price that was not recorded.
     price = rows["price"].where(rows["price"] > 0).groupby(rows["product_id"]).median()
-    commonest = rows.groupby(["product_id", "topic"]).size().sort_values(ascending=False, kind="stable")
-    topic = commonest.reset_index().drop_duplicates("product_id").set_index("product_id")["topic"]
-    clicks, carts = counted.groupby("product_id")[["clicks", "carts"]].sum().to_numpy(float).T
-    misses = miss_weight(carts.sum(), clicks.sum()) * np.maximum(clicks - carts, 0)
-    quality = posterior_mean(carts, misses) if carts.any() else np.nan
-    return pd.DataFrame({"topic": topic.reindex(price.index), "price": price, "quality": quality})
+    # An impression's topic goes first: one that only a cart add carries would give the outcome away.
+    said = rows.assign(shown=events["meaning"] == "impression").groupby(["product_id", "topic"])["shown"]
+    commonest = said.agg(["sum", "size"]).sort_values(["sum", "size"], ascending=False).reset_index()
+    topic = commonest.drop_duplicates("product_id").set_index("product_id")["topic"]
+    if len(catalog) and (strangers := len(price.index.difference(catalog.index))):
+        remarks.note(f"Products of events that the catalog lacks are added to it: {strangers:,}.")
+    catalog = catalog.reindex(catalog.index.union(price.index)).fillna({"topic": topic})
+    price = catalog["price"].where(catalog["price"] > 0).fillna(price)
+    if price.isna().all():
+        remarks.note("No product has a price, so the reward counts clicks and cart adds.")
+    elif blanks := price.isna().sum():
+        remarks.note(f"Products with no price take {price.median():,.2f}: {blanks:,} of {len(price):,}.")
+        price = price.fillna(price.median())
+    return catalog.assign(price=price)
+
+
+def topics_by_size(catalog: pd.DataFrame) -> pd.Series:
+    """Give each topic's mean price, those with most products first."""
+    by_topic = catalog.groupby("topic")["price"].agg(["size", "mean"])
+    return by_topic.sort_values(["size", "mean"], ascending=[False, True])["mean"]
 
 
 def as_products(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,12 +1,11 @@
-"""Reads a click log, infers each session's interests from it, and calibrates the simulated consumers to it.
+"""What a log's events mean, and the interests that a policy with assumed rules infers from them.
 
 A session's interest in a topic is the mean of a beta posterior:
 
     interest = (clicks + 2 prior) / (clicks + skip_weight × skips + 2)
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,6 @@ from scipy.sparse import csr_array
 
 from tillwise.data.frames import Remarks
 from tillwise.errors import InputError
-from tillwise.models.slate_policy._kernels import mean_attraction
-from tillwise.models.slate_policy.settings import Profile, WorldSettings
-from tillwise.models.slate_policy.simulation.simulator import RandomStream, random_policy, rollout
-from tillwise.models.slate_policy.simulation.world import World
 
 EVENT_NAMES = {
     "impression": ("impression", "shown", "exposure", "view_item_list", "曝光"),
@@ -27,16 +22,8 @@ EVENT_NAMES = {
     "cart": ("cart", "add_to_cart", "cart_add", "add_cart", "加购"),
     "purchase": ("purchase", "buy", "transaction", "order", "购买"),
 }
-COUNTS = ["shown", "clicks", "carts"]
 LISTED_EVENTS = 8
 PRIOR_CLICKS = 2  # the weight of what is assumed before any evidence
-
-MAX_SESSIONS, MAX_INTERESTS = 20_000, 500_000  # kept as the simulator's arrivals
-SPREAD = 0.1  # consumers' thresholds differ by this much either way, so rates move smoothly with them
-EPISODES = 8000
-# The trait that sets each rate, and a value high enough to bring that rate near zero.
-THRESHOLDS = {"click_rate": ("interest_threshold", 3.0), "cart_rate": ("satisfaction_threshold", 1.2)}
-MakeWorld = Callable[[np.ndarray, Profile], World]  # from the arrivals' interests and the thresholds
 
 
 def event_meanings(events: pd.Series, own_names: Mapping[str, str]) -> pd.Series:
@@ -51,7 +38,7 @@ def _letters(name: str) -> str:
 
 
 def with_counts(events: pd.DataFrame, meaning: pd.Series) -> pd.DataFrame:
-    """Add a flag for each of `COUNTS`. Each rule looks at one session, so chunks cannot change it."""
+    """Flag the events `shown` and `clicks`. Each rule looks at one session, so chunks cannot change it."""
     session = pd.factorize(events["session_id"])[0]
     rows = {name: (meaning == name).to_numpy() for name in EVENT_NAMES}
     has = {name: np.bincount(session, flags)[session] > 0 for name, flags in rows.items()}
@@ -62,11 +49,11 @@ def with_counts(events: pd.DataFrame, meaning: pd.Series) -> pd.DataFrame:
     outcomes = has["skip"] & ~has["impression"]
     clicks |= outcomes & carts
     shown = np.where(outcomes, rows["skip"] | clicks, rows["impression"])
-    return events.assign(shown=shown, clicks=clicks, carts=carts)
+    return events.assign(shown=shown, clicks=clicks)
 
 
 def known_events(events: pd.DataFrame, own_names: Mapping[str, str], remarks: Remarks) -> pd.DataFrame:
-    """Keep the events that have a meaning, with their counts, and record the others as left out."""
+    """Keep the events that have a `meaning`, and record the others as left out."""
     meaning = event_meanings(events["event"], own_names)
     unused = events["event"][meaning.isna()].value_counts()
     if meaning.isna().all():
@@ -77,17 +64,12 @@ def known_events(events: pd.DataFrame, own_names: Mapping[str, str], remarks: Re
     for name, rows in unused.iloc[:LISTED_EVENTS].items():
         remarks.leave_out("events", f"'{name}' is not an impression, click or cart add", rows)
     remarks.leave_out("events", "other events of no use", unused.iloc[LISTED_EVENTS:].sum())
-    return with_counts(events, meaning)[meaning.notna()]
+    return events.assign(meaning=meaning)[meaning.notna()]
 
 
-def posterior_mean(hits: np.ndarray, misses: np.ndarray, prior: np.ndarray | float = 0.5) -> np.ndarray:
-    """Give the mean of a beta posterior. With misses weighted to equal the hits overall, 0.5 is average."""
+def posterior_mean(hits: np.ndarray, misses: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Give the mean of a beta posterior."""
     return (hits + PRIOR_CLICKS * prior) / (hits + misses + PRIOR_CLICKS)
-
-
-def miss_weight(hits: float, trials: float) -> float:
-    """Give the weight at which all the misses equal all the hits."""
-    return hits / max(trials - hits, 1)
 
 
 class TopicCounts:
@@ -107,93 +89,3 @@ class TopicCounts:
         elsewhere = (clicks.sum(axis=1, keepdims=True) - clicks) / max(topics - 1, 1)
         skipped = skip_weight * np.maximum(shown - clicks, 0)
         return clicks, np.where(shown.any(axis=1, keepdims=True), skipped, elsewhere)
-
-
-def logged_rates(counted: pd.DataFrame) -> dict[str, float]:
-    """Measure clicks for each item shown and cart adds for each click, where the log has them."""
-    sessions = counted.groupby("session_id", sort=False)[COUNTS].sum()
-    total, listed = sessions.sum(), sessions[sessions["shown"] > 0].sum()
-    if not total["clicks"]:
-        raise InputError(
-            "events has no click on a product of the catalog, so it shows no interests. Check that the "
-            "product ids match, or say which event is a click: event_names={YOUR_NAME: click}."
-        )
-    rates = {}
-    if listed["clicks"]:
-        rates["click_rate"] = float(listed["clicks"] / listed["shown"])
-    if total["carts"]:
-        rates["cart_rate"] = float(total["carts"] / total["clicks"])
-    return rates
-
-
-def simulated_rates(world: World, stream: RandomStream, seed: int) -> dict[str, float]:
-    """Measure the same rates in the simulator. Random slates stand in for whatever chose the log's."""
-    total = rollout(world, random_policy(world.rules, seed), EPISODES, stream.rng(seed)).sum()
-    return {
-        "click_rate": float(total["clicks"] / total["items_shown"]),
-        "cart_rate": float(total["cart_adds"] / max(total["clicks"], 1)),
-    }
-
-
-def calibrate(
-    make: MakeWorld, counted: pd.DataFrame, topics: list[str], skip_weight: float, settings: WorldSettings
-) -> tuple[World, np.ndarray]:
-    """Fit a world in which random slates give the log's rates. Give it, and each topic's prior interest."""
-    session, ids = pd.factorize(counted["session_id"], sort=True)
-    topic, logged = pd.Index(topics).get_indexer(counted["topic"]), logged_rates(counted)
-    by_session = TopicCounts(counted, session, topic, len(topics))
-    whole_log = TopicCounts(counted, np.zeros_like(session), topic, len(topics))
-    kept = min(MAX_SESSIONS, max(200, MAX_INTERESTS // len(topics)))
-    sample = RandomStream.CALIBRATION.rng(settings.seed).permutation(len(ids))[:kept]
-    arrivals = partial(posterior_mean, *by_session.hits_and_misses(sample, skip_weight, len(topics)))
-    prior = posterior_mean(*whole_log.hits_and_misses(np.array([0]), skip_weight, len(topics)))[0]
-
-    # Each step disturbs the others a little, so the thresholds are fitted before and after the topics.
-    thresholds = _fit_thresholds(partial(make, arrivals(prior)), {}, logged, settings)
-    prior = _fit_priors(make(arrivals(prior), thresholds), arrivals, lift=prior / (1 - prior))
-    thresholds = _fit_thresholds(partial(make, arrivals(prior)), thresholds, logged, settings)
-    return make(arrivals(prior), thresholds), prior
-
-
-def _fit_thresholds(
-    world_with: Callable[[Profile], World], start: Profile, logged: dict[str, float], settings: WorldSettings
-) -> Profile:
-    """Fit each threshold that the user has not set, such that its rate is the log's."""
-    thresholds = dict(start)
-
-    def too_low(rate: str, centre: np.ndarray) -> bool:
-        world = world_with(thresholds | {THRESHOLDS[rate][0]: _around(centre)})
-        return simulated_rates(world, RandomStream.CALIBRATION, settings.seed)[rate] > logged[rate]
-
-    for rate, (trait, highest) in THRESHOLDS.items():
-        if rate in logged and getattr(settings, trait) is None:
-            centre = _bisect(partial(too_low, rate), np.array(-2 * SPREAD), np.array(highest))
-            thresholds[trait] = _around(centre)
-    return thresholds
-
-
-def _fit_priors(world: World, arrivals: Callable[[np.ndarray], np.ndarray], lift: np.ndarray) -> np.ndarray:
-    """Find interests that draw clicks in proportion to `lift`. A threshold would magnify the log's own."""
-    attraction = partial(mean_attraction, world.rules.choice, *world.population.interest_thresholds())
-    products = np.bincount(world.products.topic)
-    target = lift * (attraction(world.population.arrivals).mean(axis=0) @ products) / (lift @ products)
-
-    def too_low(prior: np.ndarray) -> np.ndarray:
-        return attraction(arrivals(prior)).mean(axis=0) < target
-
-    return _bisect(too_low, np.zeros(len(lift)), np.ones(len(lift)))
-
-
-def _around(centre: np.ndarray) -> list[float]:
-    return [float(centre - SPREAD), float(centre + SPREAD)]
-
-
-def _bisect(
-    too_low: Callable[[np.ndarray], np.ndarray | bool], low: np.ndarray, high: np.ndarray
-) -> np.ndarray:
-    """Find where `too_low` turns false, for each element. A target out of reach gives the nearer end."""
-    while np.max(high - low) > 0.0001:
-        middle = (low + high) / 2
-        under = too_low(middle)
-        low, high = np.where(under, middle, low), np.where(under, high, middle)
-    return high

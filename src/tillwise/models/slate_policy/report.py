@@ -1,11 +1,11 @@
 """The report: what each policy earns, the heterogeneity study, and the simulation behind both."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tillwise.models.noise import standing
-from tillwise.models.slate_policy.dataset import SlateDataset
-from tillwise.models.slate_policy.evaluation import Comparison
+from tillwise.models.noise import margin, printed_standing
+from tillwise.models.slate_policy.evaluation import Comparison, Gain
 from tillwise.models.slate_policy.settings import TRAITS
 from tillwise.models.slate_policy.simulation.world import World
 from tillwise.models.slate_policy.study import FINDINGS, GRID, HOLDS, by_seed, verdict
@@ -15,10 +15,11 @@ from tillwise.report.charts import COLOURS, GREY, chart, shorten
 POLICIES = {
     "model": "the learned policy",
     "random": "random slates",
+    "shop_order": "the shop's own order",
+    "click_rate": "the click-rate ranking",
     "most_interesting": "the most interesting products",
     "myopic": "the best immediate reward",
 }
-RATES = {"click_rate": "Clicks for each item shown", "cart_rate": "Cart adds for each click"}
 TOPICS_SHOWN = 20
 PLOTTED = {
     "profit": "Profit a visit",
@@ -38,10 +39,12 @@ def headline(episode_return: float, leads: pd.DataFrame, world: World) -> str:
 
     def against(name: str) -> str:
         lead, half = leads.loc[name]
-        if standing(lead, half) == "level":
+        theirs = episode_return - lead
+        if printed_standing(episode_return, theirs, lead, half) == "level":
             return f"level with {POLICIES[name]}"
-        share = abs(lead) / max(episode_return - lead, 1e-9)
-        return f"{share:.{0 if share >= 0.1 else 1}%} {'more' if lead > 0 else 'less'} than {POLICIES[name]}"
+        share = abs(lead) / max(theirs, 1e-9)
+        size = f"{share:.{0 if share >= 0.1 else 1}%}" if share >= 0.001 else "under 0.1%"
+        return f"{size} {'more' if lead > 0 else 'less'} than {POLICIES[name]}"
 
     earns = "reward" if world.rules.is_shop else "watch time"
     return (
@@ -50,32 +53,68 @@ def headline(episode_return: float, leads: pd.DataFrame, world: World) -> str:
     )
 
 
-def sections(comparison: Comparison, study: pd.DataFrame, dataset: SlateDataset) -> list[Section]:
+def sections(comparison: Comparison, gains: list[Gain], study: pd.DataFrame, world: World) -> list[Section]:
     """Lay out the report. `study` is empty if none was run."""
     studied = [] if study.empty else [_heterogeneity(study), _findings(study)]
-    return [_earnings(comparison, dataset.world), *studied, _simulation(dataset.world, dataset.calibration)]
+    return [_earnings(comparison, world), _gains(gains, study), *studied, _simulation(world)]
 
 
 def _earnings(comparison: Comparison, world: World) -> Section:
-    leads, weight = comparison.leads, world.rules.satisfaction_weight
+    weight = world.rules.satisfaction_weight
     reward = (
         f"Reward is {weight:.0%} satisfaction and {1 - weight:.0%} profit, summed over a visit. A profit "
-        f"of 1 is one cart add of the dearest product, at {show(float(world.catalog['price'].max()))}."
+        f"of 1 is one cart add of the dearest product, at {show(world.top_price)}."
     )
-    rows = [(POLICIES[name], lead, lead - half, lead + half) for name, lead, half in leads.itertuples()]
-    table = pd.DataFrame(rows, columns=["Against", "Lead", "95% interval from", "to"])
-    paired = "Every policy meets the same consumers, candidates and luck, so the differences are paired."
     return Section(
         "What each policy earns",
         [
             "These results are simulated. They compare policies under assumed rules of browsing, and are no "
-            "forecast of sales: confirm them with a live test.",
+            "forecast of sales, nor a reason to try the policy. Give your click log as events to learn "
+            "whether to try it, and how many sessions a live test would need.",
             reward if world.rules.is_shop else "Reward is the time watched in a visit.",
-            _returns(pd.DataFrame({name: scores.metrics for name, scores in comparison.scores.items()}).T),
-            _topic_mix(comparison.shown),
-            Grid.of("The learned policy's lead", table, paired, dict.fromkeys(table.columns[1:], "+.3f")),
+            *earnings(comparison),
         ],
     )
+
+
+def earnings(comparison: Comparison) -> list[Block]:
+    """Show what each policy earns in the simulator, and the learned policy's leads."""
+    rows = [
+        (POLICIES[name], lead, lead - half, lead + half) for name, lead, half in comparison.leads.itertuples()
+    ]
+    table = pd.DataFrame(rows, columns=["Against", "Lead", "95% interval from", "to"])
+    paired = "Every policy meets the same consumers, candidates and luck, so the differences are paired."
+    return [
+        _returns(pd.DataFrame({name: scores.metrics for name, scores in comparison.scores.items()}).T),
+        _topic_mix(comparison.shown),
+        Grid.of(
+            "The learned policy's simulated lead", table, paired, dict.fromkeys(table.columns[1:], "+.3f")
+        ),
+    ]
+
+
+def gains_grid(gains: list[Gain], simple: str) -> Grid:
+    """Tabulate the gain over the policy named `simple`, for each kind of consumer."""
+    header = ["Consumer", "Share", "Learned policy", "Simple policy", "Gain", "±"]
+    rows = [
+        (kind, share, ours, theirs, *((ours / theirs - 1, half / theirs) if theirs else (np.nan, np.nan)))
+        for kind, share, ours, theirs, half in gains
+    ]
+    table = pd.DataFrame(rows, columns=header).dropna(axis=1, how="all")
+    caption = (
+        f"Reward a visit. The simple policy is {POLICIES[simple]}, and ± is half the gain's 95% interval."
+    )
+    formats = {"Share": ".0%", "Gain": "+.1%", "±": ".1%"}
+    return Grid.of("The simulated gain for each kind of consumer", table, caption, formats)
+
+
+def _gains(profiles: list[Gain], study: pd.DataFrame) -> Section:
+    gains = list(profiles)
+    for (trait, value), rows in [] if study.empty else study.groupby(["trait", "value"], sort=False):
+        ours, theirs = rows["episode_return"], rows["simple_return"]
+        half = margin(ours - theirs) if len(rows) > 1 else np.nan
+        gains.append(Gain(f"{_label(trait)} {value}", np.nan, ours.mean(), theirs.mean(), half))
+    return Section("Who gains from the policy", [gains_grid(gains, "most_interesting")] if gains else [])
 
 
 def _returns(metrics: pd.DataFrame) -> Figure:
@@ -88,7 +127,7 @@ def _returns(metrics: pd.DataFrame) -> Figure:
         axes.margins(x=0.15)
         axes.invert_yaxis()
 
-    return chart("Reward a visit", draw, "The whiskers are 95% confidence intervals.")
+    return chart("Simulated reward a visit", draw, "The whiskers are 95% confidence intervals.")
 
 
 def _topic_mix(shown: pd.DataFrame) -> Figure:
@@ -106,7 +145,9 @@ def _topic_mix(shown: pd.DataFrame) -> Figure:
 
     cut = f", for the top {len(shares)} of {len(shown):,}" if len(shares) < len(shown) else ""
     caption = f"Each topic's share of the items shown{cut}."
-    return chart("What the policy shows", draw, caption, size=(5.4, max(3.3, 0.2 * len(shares))))
+    return chart(
+        "What the policy shows in simulation", draw, caption, size=(5.4, max(3.3, 0.2 * len(shares)))
+    )
 
 
 def _heterogeneity(study: pd.DataFrame) -> Section:
@@ -147,7 +188,7 @@ def _findings(study: pd.DataFrame) -> Section:
     return Section("The paper's findings", [lead, Grid.of("Finding by finding", table, caption)])
 
 
-def _simulation(world: World, calibration: dict[str, dict[str, float]] | None) -> Section:
+def _simulation(world: World) -> Section:
     rules, population = world.rules, world.population
     blocks: list[Block] = [
         f"Each step offers {rules.candidate_count} of {len(world.catalog):,} products in "
@@ -159,11 +200,6 @@ def _simulation(world: World, calibration: dict[str, dict[str, float]] | None) -
         profiles = pd.DataFrame(ranges, columns=[_label(trait) for trait in TRAITS])
         profiles.insert(0, "Share", population.shares)
         blocks.append(Grid.of("The consumers", profiles, formats={"Share": ".0%"}))
-    if calibration:
-        rates = pd.DataFrame(calibration).rename(index=RATES, columns=_label).reset_index(names="Rate")
-        caption = "The simulated consumers saw random slates, on draws that calibration did not use."
-        formats = dict.fromkeys(rates.columns[1:], ".1%")
-        blocks.append(Grid.of("The simulation against your log", rates, caption, formats))
     return Section("The simulation", blocks)
 
 

@@ -29,10 +29,10 @@ class WorldSettings(Settings):
     rationality: float = setting(0.5, "α: how far quality, not interest, satisfies.", ge=0, le=1)
     enjoyment: float = setting(0.1, "β: the patience that a satisfying slate gives back.", ge=0, lt=1)
     interest_threshold: float | None = setting(
-        None, "The interest that earns a click. Empty means 0.5, or calibrated from events.", ge=0, le=1
+        None, "The interest that earns a click. Empty means 0.5.", ge=0, le=1
     )
     satisfaction_threshold: float | None = setting(
-        None, "The satisfaction that adds to cart. Empty means 0.7, or calibrated from events.", ge=0, le=1
+        None, "The satisfaction that adds to cart. Empty means 0.7.", ge=0, le=1
     )
     persistence: float = setting(0.7, "θ: the chance of examining the next item.", ge=0, le=1)
     patience: float = setting(10.0, "A consumer's patience on arrival. A slate costs 1.", gt=0, le=200)
@@ -45,6 +45,9 @@ class WorldSettings(Settings):
         "Kinds of consumer, each with a share and any traits or interest_TOPIC as a number or a "
         "[low, high] range: [{share: 3, rationality: 0.2}, {share: 1, enjoyment: [0.1, 0.8]}].",
         max_length=20,
+    )
+    consumer_kinds: int | None = setting(
+        None, "The kinds of consumer to find in events. Empty means as many as the log shows.", ge=1, le=10
     )
     event_names: dict[str, Literal["impression", "skip", "click", "view", "cart", "purchase"]] = setting(
         {}, "What your log's own event names mean: {tap: click}."

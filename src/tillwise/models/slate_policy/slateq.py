@@ -17,7 +17,7 @@ Ie et al., "SlateQ: A Tractable Decomposition for Reinforcement Learning with Re
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -51,16 +51,30 @@ class Features(NamedTuple):
         return Features(self.state, *(gather(column, slates) for column in self[1:]))
 
 
-class ChoiceModel:
-    """The source of P(i | s, A): the world's choice model, averaged over the consumers' hidden traits."""
+class ChoiceModel(Protocol):
+    """The source of P(i | s, A)."""
+
+    state_size: int
+    topics: int  # that have values of their own
+
+    def features(self, seen: Observation) -> Features: ...
+
+    def best_slates(self, builder: str, items: Items, size: int) -> np.ndarray: ...
+
+    def advantage(self, slate: Items) -> np.ndarray:
+        """Sum P(i | s, A) × the advantage of i."""
+
+
+class AssumedChoice:
+    """The choice model of a world with assumed rules, averaged over the consumers' hidden traits."""
 
     def __init__(self, world: World) -> None:
-        self.rules, self.max_patience = world.rules, world.population.max_patience()
+        self.rules, self.max_patience = world.rules, world.max_patience
         self.traits, self.shares = world.population.latin_hypercube()
         thresholds = world.population.interest_thresholds()
         self._attraction = partial(_kernels.mean_attraction, self.rules.choice, *thresholds)
         self.top_down = _kernels.top_down(self.rules.choice)
-        self.state_size = 1 + 2 * min(len(world.topics), STATE_TOPICS)
+        self.state_size, self.topics = 1 + 2 * min(len(world.topics), STATE_TOPICS), len(world.topics)
 
     def features(self, seen: Observation) -> Features:
         interests = np.ascontiguousarray(seen.interests[:, :STATE_TOPICS])
@@ -72,6 +86,12 @@ class ChoiceModel:
         continuation = (self.shares @ self.traits[:, _kernels.PERSISTENCE]) * (1 - ends_list)
         candidates = seen.topic, seen.interest, seen.price, seen.quality
         return Features(state, *candidates, attraction, cart, continuation)
+
+    def best_slates(self, builder: str, items: Items, size: int) -> np.ndarray:
+        return build_slates(builder, items, size, self.top_down)
+
+    def advantage(self, slate: Items) -> np.ndarray:
+        return slate_advantage(slate, self.top_down)
 
     def after_click(self, seen: Observation) -> tuple[np.ndarray, np.ndarray]:
         """Give each candidate's chance of a cart add, and its mean satisfaction, if it is clicked."""
@@ -124,10 +144,12 @@ def _head(width: int) -> nn.Sequential:
 class SlateQ:
     """The agent, which values a slate by its choice probabilities. Called, it is a `Policy`."""
 
-    def __init__(self, world: World, settings: SlateSettings, weights: Arrays | None) -> None:
-        self.world, self.settings, self.choice_model = world, settings, ChoiceModel(world)
-        sizes = self.choice_model.state_size, len(world.topics), settings.hidden_size
-        build = partial(QNetwork, *sizes, world.population.max_patience())
+    def __init__(
+        self, world: World, choice_model: ChoiceModel, settings: SlateSettings, weights: Arrays | None
+    ) -> None:
+        self.world, self.choice_model, self.settings = world, choice_model, settings
+        sizes = choice_model.state_size, choice_model.topics, settings.hidden_size
+        build = partial(QNetwork, *sizes, world.max_patience)
         with seeded(settings.seed):
             self.network = with_weights(build, weights) if weights else build()
 
@@ -138,18 +160,21 @@ class SlateQ:
     def plan(self, features: Features, slates: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Give the best slates, or else those given, and their values Q(s, A)."""
         no_click, reward, future = (values.numpy() for values in self.network(features))
+        reward = self._click_reward(features, reward)
         # Rounding lets equal products tie, whatever their place in a matrix product.
         items = Items((reward + future).round(9), features.attraction, features.continuation)
         if slates is None:
             slates = self._choose(features, no_click, items)
         return slates, no_click + self._advantage(items.take(slates))
 
+    def _click_reward(self, features: Features, learned: np.ndarray) -> np.ndarray:
+        return learned
+
     def _choose(self, features: Features, no_click: np.ndarray, items: Items) -> np.ndarray:
-        size = self.world.rules.slate_size
-        return build_slates(self.settings.builder, items, size, self.choice_model.top_down)
+        return self.choice_model.best_slates(self.settings.builder, items, self.world.rules.slate_size)
 
     def _advantage(self, slate: Items) -> np.ndarray:
-        return slate_advantage(slate, self.choice_model.top_down)  # (5)
+        return self.choice_model.advantage(slate)  # (5)
 
     def loss(self, shown: QValues, clicks: Tensor, rewards: Tensor, next_value: Tensor) -> Tensor:
         """Regress each click on its own reward, and a slate's clicks together on what comes next."""
@@ -176,4 +201,6 @@ class SummedQ(SlateQ):
 
 def new_agent(world: World, settings: SlateSettings, weights: Arrays | None = None) -> SlateQ:
     """Make an agent of the settings' variant, which is untrained if it is given no weights."""
-    return (SummedQ if settings.variant == "paper" else SlateQ)(world, settings, weights)
+    return (SummedQ if settings.variant == "paper" else SlateQ)(
+        world, AssumedChoice(world), settings, weights
+    )

@@ -16,17 +16,41 @@ _PATIENCE = Column("patience", "number", "About how many slates are left.", opti
 _OWNER = Column(
     "session_id", "id", "Empty serves the sessions that have no rows.", optional=True, blanks=True
 )
-_EVENT_COLUMNS = (_SESSION, _PRODUCT, _EVENT, _PRICE, _TOPIC)
+_EVENT_COLUMNS = (
+    _SESSION,
+    _PRODUCT,
+    _EVENT,
+    _PRICE,
+    _TOPIC,
+    Column(
+        "slate_id",
+        "id",
+        "Groups a session's impressions that were shown together.",
+        optional=True,
+        blanks=True,
+    ),
+    Column("position", "number", "An impression's place in its slate.", optional=True, blanks=True),
+    Column("occurred_at", "date", "Without it, the rows are taken in order.", optional=True, blanks=True),
+    Column(
+        "propensity",
+        "number",
+        "The chance that the shop showed this product at this position.",
+        optional=True,
+        blanks=True,
+        low=0,
+        high=1,
+    ),
+)
 _SLATES = (_SESSION, Column("position", "number", "1 is the top of the slate."), _PRODUCT)
 
 CATALOG = Table(
     "catalog",
-    "The products that the simulated shop sells.",
-    (_PRODUCT, replace(_TOPIC, optional=False), replace(_PRICE, optional=False), _QUALITY),
+    "The products that the shop sells.",
+    (_PRODUCT, replace(_TOPIC, optional=False), _PRICE, _QUALITY),
     optional=True,
     unique=("product_id",),
 )
-EVENTS = Table("events", "A click log, which calibrates the consumers.", _EVENT_COLUMNS, optional=True)
+EVENTS = Table("events", "A click log, to which the consumers are fitted.", _EVENT_COLUMNS, optional=True)
 EVENTS_SO_FAR = Table("events", "What each visit has done so far.", _EVENT_COLUMNS)
 SESSIONS = Table(
     "sessions",
@@ -52,5 +76,10 @@ SPEC = Spec(
         Task("events", (EVENTS_SO_FAR, CANDIDATES), _SLATES, key=("session_id",)),
     ),
     trials=3,
+    # Replay favours whatever the shop put on top, so the click-rate ranking has a check of its own.
+    objectives_with={
+        "events": (Objective("hit_rate", "higher", "random", shown_with=("replayed_value", "log_loss")),)
+    },
+    format_version=2,  # adds the datasets and models of `fitted`, and leaves the others as they were
     has_study=True,
 )

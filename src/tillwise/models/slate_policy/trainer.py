@@ -1,28 +1,23 @@
-"""Trains the agent in the simulator: show slates, remember them, and learn from a replayed batch."""
+"""Trains and tests in a world with assumed rules. With a click log, `fitted.trainer` does."""
 
-from copy import copy, deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 
-from tillwise.errors import NonFiniteError
 from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.networks import weights_of
 from tillwise.models.slate_policy.dataset import SlateDataset
-from tillwise.models.slate_policy.evaluation import MEASURES, compare, score
+from tillwise.models.slate_policy.evaluation import MEASURES, baselines, compare, profile_gains, score
+from tillwise.models.slate_policy.fitted.dataset import LogDataset
+from tillwise.models.slate_policy.fitted.trainer import LogTrainer
 from tillwise.models.slate_policy.model import SlateModel
+from tillwise.models.slate_policy.q_learning import train
 from tillwise.models.slate_policy.settings import SlateSettings
-from tillwise.models.slate_policy.simulation.simulator import RandomStream, Simulator, random_slates, rollout
+from tillwise.models.slate_policy.simulation.simulator import RandomStream, rollout
 from tillwise.models.slate_policy.simulation.world import World
-from tillwise.models.slate_policy.slateq import Features, SlateQ, new_agent
+from tillwise.models.slate_policy.slateq import new_agent
 from tillwise.models.slate_policy.study import vary_traits
 
-CONSUMERS = 128  # stepped together, with one update for each such round
-EXPLORING_STARTS = 0.25  # the share who arrive with any interests and patience, as scored sessions may
-CURVE_POINTS = 25
-MAX_REPLAY_BYTES = 2**29
 STUDY_RATE = 0.3  # of the learning rate, since the network starts trained
 
 
@@ -47,13 +42,16 @@ class SlateTrainer(Trainer[SlateDataset, SlateSettings, SlateModel]):
     def evaluate(self, trained: Trained[SlateSettings, SlateModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.slate_policy import report  # fitting alone needs no Matplotlib
 
-        comparison = compare(trained.held_out.agent, callbacks)
-        baselines = {name: scores.metrics for name, scores in comparison.scores.items()}
-        replicates = {name: scores.replicates for name, scores in comparison.scores.items()}
-        metrics = baselines.pop("model")
-        headline = report.headline(metrics["episode_return"], comparison.leads, self.dataset.world)
-        sections = report.sections(comparison, trained.study, self.dataset)
-        return Evaluation(metrics, baselines, comparison.episodes, headline, sections, replicates)
+        agent, world = trained.held_out.agent, self.dataset.world
+        rivals = baselines(world, trained.settings.seed)
+        comparison = compare(agent, rivals, callbacks)
+        gains = profile_gains(agent, rivals["most_interesting"])
+        scores = {name: each.metrics for name, each in comparison.scores.items()}
+        replicates = {name: each.replicates for name, each in comparison.scores.items()}
+        metrics = scores.pop("model")
+        headline = report.headline(metrics["episode_return"], comparison.leads, world)
+        sections = report.sections(comparison, gains, trained.study, world)
+        return Evaluation(metrics, scores, comparison.episodes, headline, sections, replicates)
 
     def study_cases(self, settings: SlateSettings) -> list[dict[str, Any]]:
         seeds = settings.study_seeds if settings.world == "shop" else 0  # only shop consumers have traits
@@ -67,113 +65,21 @@ class SlateTrainer(Trainer[SlateDataset, SlateSettings, SlateModel]):
         def measure(world: World) -> Metrics:
             agent = new_agent(world, slower, held_out.weights)
             train(agent, slower.study_steps, RandomStream.STUDY_TRAINING.rng(seed), Callbacks())
-            episodes = rollout(world, agent, slower.study_episodes, RandomStream.STUDY_TEST.rng(seed))
-            return episodes[list(MEASURES)].mean().to_dict()
+            ours, theirs = (
+                rollout(world, policy, slower.study_episodes, RandomStream.STUDY_TEST.rng(seed))
+                for policy in (agent, baselines(world, seed)["most_interesting"])
+            )
+            return ours[list(MEASURES)].mean().to_dict() | {"simple_return": theirs["episode_return"].mean()}
 
-        return vary_traits(held_out.world, measure).assign(seed=seed)[["seed", "trait", "value", *MEASURES]]
+        return vary_traits(held_out.world, measure).assign(seed=seed)
 
 
 def _measure(model: SlateModel, settings: SlateSettings, stream: RandomStream) -> Scores:
     return score(rollout(model.world, model.agent, settings.test_episodes, stream.rng(settings.seed)))
 
 
-def train(agent: SlateQ, steps: int, rng: np.random.Generator, callbacks: Callbacks) -> None:
-    """Train the agent in place on `steps` slates, by Q-learning or SARSA with a soft target network."""
-    settings, rounds = agent.settings, steps // CONSUMERS
-    target = copy(agent)
-    target.network = deepcopy(agent.network)
-    weights, target_weights = list(agent.network.parameters()), list(target.network.parameters())
-    optimiser = torch.optim.Adam(weights, fused=True)
-    simulator = Simulator(agent.world, CONSUMERS, rng)
-    _reset(simulator, np.arange(CONSUMERS))
-    replay = ReplayBuffer(settings.replay_size, _act(agent, simulator))
-
-    for number in range(1, rounds):
-        replay.add(_act(agent, simulator))
-
-        batch, following = replay.sample(settings.batch_size, rng)
-        next_slates = following.slates if settings.update == "sarsa" else None
-        _, next_value = target.plan(following.features, next_slates)
-        outcome = batch.clicks, batch.rewards, settings.discount * batch.stayed * next_value
-        shown = agent.network(batch.features.shown(batch.slates))
-        loss = agent.loss(shown, *map(agent.network.tensor, outcome))
-        if not loss.isfinite():
-            raise NonFiniteError("The Q values diverged. Lower learning_rate or target_rate.")
-
-        optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - number / rounds)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        with torch.no_grad():
-            for follower, leader in zip(target_weights, weights, strict=True):
-                follower.lerp_(leader, settings.target_rate)
-
-        if (rounds - 1 - number) % max(1, rounds // CURVE_POINTS) == 0:
-            callbacks.progress("Showing slates", (number + 1) * CONSUMERS, rounds * CONSUMERS)
-            curve = {"loss": loss.item(), "slate_value": float(next_value.mean())}
-            callbacks.curve(number * CONSUMERS, curve)
+def trainer_for(dataset: SlateDataset | LogDataset) -> SlateTrainer | LogTrainer:
+    return LogTrainer(dataset) if isinstance(dataset, LogDataset) else SlateTrainer(dataset)
 
 
-class Transition(NamedTuple):
-    """One slate for each consumer, and what came of it."""
-
-    features: Features
-    slates: np.ndarray
-    clicks: np.ndarray
-    rewards: np.ndarray
-    stayed: np.ndarray
-
-
-def _act(agent: SlateQ, simulator: Simulator) -> Transition:
-    """Show every consumer an ε-greedy slate, and replace those who leave."""
-    rules, rng = agent.world.rules, simulator.rng
-    features = agent.choice_model.features(simulator.observe())
-    slates, _ = agent.plan(features)
-    exploring = rng.random(len(slates)) < agent.settings.exploration
-    slates[exploring] = random_slates(int(exploring.sum()), rules, rng)
-    response = simulator.step(slates)
-    stayed = simulator.patience > 0
-    _reset(simulator, np.flatnonzero(~stayed))
-    return Transition(features, slates, response.clicks, response.reward, stayed)
-
-
-def _reset(simulator: Simulator, rows: np.ndarray) -> None:
-    """Put new consumers in these rows, some of them with exploring starts."""
-    world, rng = simulator.world, simulator.rng
-    simulator.reset(rows)
-    exploring = rows[rng.random(len(rows)) < EXPLORING_STARTS]
-    shape = len(exploring), len(world.topics)
-    simulator.interests[exploring] = rng.uniform(world.rules.lowest_interest, 1, shape)
-    simulator.patience[exploring] = world.population.max_patience() * (1 - rng.random(len(exploring)))
-
-
-class ReplayBuffer:
-    """A ring of recent rounds. A transition is followed by the same consumer's row, one round on."""
-
-    def __init__(self, capacity: int, first: Transition) -> None:
-        arrays = [*first.features, *first[1:]]
-        narrow = [array.astype(np.float32) if array.dtype.kind == "f" else array for array in arrays]
-        self.consumers, self.written = len(first.slates), 0
-        rounds = min(capacity // self.consumers, MAX_REPLAY_BYTES // sum(array.nbytes for array in narrow))
-        self.capacity = max(2, rounds) * self.consumers
-        self.columns = [np.empty((self.capacity, *array.shape[1:]), array.dtype) for array in narrow]
-        self.add(first)
-
-    def add(self, transition: Transition) -> None:
-        start = self.written % self.capacity
-        for column, array in zip(self.columns, [*transition.features, *transition[1:]], strict=True):
-            column[start : start + self.consumers] = array
-        self.written += self.consumers
-
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[Transition, Transition]:
-        """Draw transitions, with those that followed them. It needs two rounds."""
-        rows = rng.integers(max(0, self.written - self.capacity), self.written - self.consumers, count)
-        return self._take(rows), self._take(rows + self.consumers)
-
-    def _take(self, rows: np.ndarray) -> Transition:
-        rows = rows % self.capacity
-        arrays, split = [column.take(rows, axis=0) for column in self.columns], len(Features._fields)
-        return Transition(Features(*arrays[:split]), *arrays[split:])
-
-
-TRAINER = SlateTrainer
+TRAINER = trainer_for

@@ -9,9 +9,12 @@ from gymnasium.spaces import Box, Dict, MultiDiscrete
 
 from tillwise.data.read import read_frame
 from tillwise.errors import InputError
-from tillwise.models.slate_policy.dataset import SlateDataset
+from tillwise.models.slate_policy.dataset import EitherDataset
+from tillwise.models.slate_policy.fitted.dataset import LogDataset
+from tillwise.models.slate_policy.fitted.fitting import fit_world
+from tillwise.models.slate_policy.fitted.simulator import FittedSimulator
 from tillwise.models.slate_policy.settings import WorldSettings
-from tillwise.models.slate_policy.simulation.simulator import Simulator
+from tillwise.models.slate_policy.simulation.simulator import Simulate, Simulator
 from tillwise.models.slate_policy.spec import CATALOG, EVENTS
 from tillwise.settings import check_settings, pick
 
@@ -22,6 +25,7 @@ class SlateEnvironment(gymnasium.Env[Any, np.ndarray]):
     """A visit to the world that the settings describe, as in `SlateEnvironment(choice_model="logit")`.
 
     It takes any of `WorldSettings`, and the tables of training. `remarks` says how those were used.
+    With events, the consumer is fitted to them: see `Observation` for what that changes.
     An action lists candidates, top first. Repeats are dropped and unpicked candidates fill the end.
     """
 
@@ -35,15 +39,22 @@ class SlateEnvironment(gymnasium.Env[Any, np.ndarray]):
                 tables[table.name] = read_frame(rows, table.name, table).frame
             elif rows is not None:
                 raise InputError(f"{table.name} must be a pandas DataFrame with at least one row.")
-        dataset = SlateDataset.from_tables(tables, pick(WorldSettings, settings))
-        self.world, self.remarks = dataset.world, dataset.remarks
+        shaping = pick(WorldSettings, settings)
+        dataset = EitherDataset.from_tables(tables, shaping)
+        self.remarks = dataset.remarks
+        self._simulate: Simulate = Simulator
+        if isinstance(dataset, LogDataset):
+            self.world = fit_world(dataset.events, dataset.given, dataset.conventions, shaping)
+            self._simulate, interests = FittedSimulator, len(self.world.shares) + 1
+        else:
+            self.world, interests = dataset.world, len(dataset.world.topics)
 
         rules, topics = self.world.rules, len(self.world.topics)
         lowest, candidates = rules.lowest_interest, rules.candidate_count
         self.action_space = MultiDiscrete([candidates] * rules.slate_size)
         self.observation_space = Dict(
-            interests=Box(lowest, 1, (topics,), np.float64),
-            patience=Box(0, self.world.population.max_patience(), (1,), np.float64),
+            interests=Box(lowest, 1, (interests,), np.float64),
+            patience=Box(0, self.world.max_patience, (1,), np.float64),
             topic=MultiDiscrete([topics] * candidates),
             interest=Box(lowest, 1, (candidates,), np.float64),
             price=Box(0, 1, (candidates,), np.float64),
@@ -53,7 +64,7 @@ class SlateEnvironment(gymnasium.Env[Any, np.ndarray]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Seen, dict[str, Any]]:
         """Start a new consumer's visit."""
         super().reset(seed=seed)
-        self._simulator = Simulator(self.world, 1, self.np_random)
+        self._simulator = self._simulate(self.world, 1, self.np_random)
         return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[Seen, float, bool, bool, dict[str, Any]]:
@@ -69,5 +80,5 @@ class SlateEnvironment(gymnasium.Env[Any, np.ndarray]):
 
     def _observe(self) -> Seen:
         seen = self._simulator.observe()
-        by_name = {name: values[0] for name, values in seen._asdict().items()}
+        by_name = {name: values[0] for name, values in seen._asdict().items() if name != "product"}
         return by_name | {"patience": np.maximum(seen.patience, 0)}

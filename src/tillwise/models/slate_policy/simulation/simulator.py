@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,11 @@ _ROLLOUT_BATCH = 1000
 
 
 class Observation(NamedTuple):
-    """What a policy sees, with a row for each consumer. Traits are hidden."""
+    """What a policy sees, with a row for each consumer. Traits are hidden.
+
+    In a fitted world, `interests` is the chance of each kind and then how active the visit has been,
+    `interest` is a candidate's attraction, and `quality` the chance that its click adds to cart.
+    """
 
     interests: np.ndarray  # by topic
     patience: np.ndarray
@@ -24,6 +28,7 @@ class Observation(NamedTuple):
     interest: np.ndarray
     price: np.ndarray
     quality: np.ndarray
+    product: np.ndarray | None = None  # only a fitted world tells products apart
 
 
 class Response(NamedTuple):
@@ -42,7 +47,7 @@ Policy = Callable[[Observation], np.ndarray]  # returns a slate for each consume
 class RandomStream(IntEnum):
     """The uses of the simulator, each with consumers and luck of its own."""
 
-    CALIBRATION, TRAINING, VALIDATION, TEST, STUDY_TRAINING, STUDY_TEST, RANDOM_POLICY = range(7)
+    FITTING, TRAINING, VALIDATION, TEST, STUDY_TRAINING, STUDY_TEST, RANDOM_POLICY, REPLAY = range(8)
 
     def rng(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])
@@ -66,6 +71,12 @@ class Simulator:
         """Put new consumers in these rows."""
         self.traits[rows], self.interests[rows] = self.world.population.draw(len(rows), self.rng)
         self.patience[rows] = self.traits[rows, _kernels.PATIENCE]
+
+    def explore(self, rows: np.ndarray) -> None:
+        """Give these new consumers any interests and patience, as scored sessions may have."""
+        world, shape = self.world, (len(rows), len(self.world.topics))
+        self.interests[rows] = self.rng.uniform(world.rules.lowest_interest, 1, shape)
+        self.patience[rows] = world.max_patience * (1 - self.rng.random(len(rows)))
 
     def observe(self, rows: np.ndarray | None = None) -> Observation:
         """Describe these consumers, or else all, and their candidates."""
@@ -95,6 +106,9 @@ class Simulator:
         self.candidates = _kernels.sample_candidates(len(self.world.catalog), draws)
 
 
+Simulate = Callable[[Any, int, np.random.Generator], Simulator]  # from a world and a number of consumers
+
+
 def gather(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Take each row's own columns. A flat `take` is several times faster than `take_along_axis`."""
     return values.take(columns + np.arange(0, values.size, values.shape[1])[:, None])
@@ -109,14 +123,16 @@ def random_policy(rules: Rules, seed: int) -> Policy:
     return lambda seen: random_slates(len(seen.patience), rules, rng)
 
 
-def rollout(world: World, policy: Policy, episodes: int, rng: np.random.Generator) -> pd.DataFrame:
+def rollout(
+    world: World, policy: Policy, episodes: int, rng: np.random.Generator, simulate: Simulate = Simulator
+) -> pd.DataFrame:
     """Run whole visits, and give a row of totals for each: the paper's equations (8) to (10).
 
     With equal generators, a row is the same consumer under every policy.
     """
     counts = np.diff([*range(0, episodes, _ROLLOUT_BATCH), episodes])
     totals = [
-        _rollout_batch(Simulator(world, count, own), policy)
+        _rollout_batch(simulate(world, count, own), policy)
         for count, own in zip(counts, rng.spawn(len(counts)), strict=True)
     ]
     visits = pd.DataFrame(np.vstack(totals), columns=[*_TOTALS, "episode_length"])

@@ -11,7 +11,7 @@ import pandas as pd
 from tillwise.data.state import Stored
 from tillwise.errors import InputError, suggest
 from tillwise.models.slate_policy._kernels import CHOICE_MODELS, INTEREST_THRESHOLD, PATIENCE
-from tillwise.models.slate_policy.settings import INTEREST_PREFIX, TRAITS, Profile, WorldSettings
+from tillwise.models.slate_policy.settings import INTEREST_PREFIX, TRAITS, WorldSettings
 
 DEFAULT_THRESHOLDS = {"interest_threshold": 0.5, "satisfaction_threshold": 0.7}
 
@@ -30,6 +30,16 @@ class Rules:
     @classmethod
     def from_settings(cls, settings: WorldSettings) -> Self:
         return cls(*(getattr(settings, field.name) for field in fields(cls)))
+
+    @classmethod
+    def for_catalog(cls, products: int, settings: WorldSettings) -> Self:
+        """Fit the settings' rules to a catalog of this size."""
+        if products <= (size := settings.slate_size):
+            raise InputError(
+                f"A slate shows {size} products, and there are only {products} to learn from. "
+                "Add products, or lower slate_size."
+            )
+        return replace(cls.from_settings(settings), candidate_count=min(products, settings.candidate_count))
 
     @property
     def is_shop(self) -> bool:
@@ -58,12 +68,10 @@ class Population:
     arrivals: np.ndarray  # [visit, topic]: starting interests, of which each consumer takes one row
 
     @classmethod
-    def from_settings(
-        cls, settings: WorldSettings, topics: list[str], arrivals: np.ndarray, fitted: Profile | None = None
-    ) -> Self:
-        """Build the profiles. A profile's value wins over the setting, and that over `fitted`."""
+    def from_settings(cls, settings: WorldSettings, topics: list[str], arrivals: np.ndarray) -> Self:
+        """Build the profiles. A profile's value wins over the setting."""
         given = settings.model_dump(include=set(TRAITS), exclude_none=True)
-        common = {"share": 1.0} | DEFAULT_THRESHOLDS | (fitted or {}) | given
+        common = {"share": 1.0} | DEFAULT_THRESHOLDS | given
         profiles = [common | profile for profile in settings.population or [{}]]
         traits = np.empty((len(profiles), len(TRAITS), 2))
         interests = np.full((len(profiles), len(topics), 2), np.nan)
@@ -109,6 +117,9 @@ class Population:
     def max_patience(self) -> float:
         return float(self.traits[:, PATIENCE].max())
 
+    def only(self, profile: int) -> Self:
+        return replace(self, shares=np.eye(len(self.shares))[profile])
+
     def with_trait(self, name: str, value: float) -> Self:
         traits = self.traits.copy()
         traits[:, TRAITS.index(name)] = value
@@ -144,8 +155,16 @@ class World:
     def by_product(self) -> pd.DataFrame:
         return self.catalog.set_index("product_id")
 
-    def relative_price(self, prices: pd.Series) -> np.ndarray:
-        return np.minimum(prices.to_numpy() / self.catalog["price"].max(), 1.0)
+    @property
+    def max_patience(self) -> float:
+        return self.population.max_patience()
+
+    @cached_property
+    def top_price(self) -> float:
+        return float(self.catalog["price"].max())
+
+    def relative_price(self, prices: pd.Series | np.ndarray) -> np.ndarray:
+        return np.minimum(np.asarray(prices) / self.top_price, 1.0)
 
 
 def interest_names(names: Iterable[str], topics: Iterable[str]) -> dict[str, str]:
