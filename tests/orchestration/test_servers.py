@@ -13,6 +13,8 @@ import pandas as pd
 import psutil
 import pytest
 
+import tillwise
+from tests.models.store_forecast.helpers import questions
 from tests.services import postgres
 from tests.support import SEGMENTS, cli, runs, status, three_groups
 from tillwise.data.sample.shop import Shop
@@ -42,7 +44,7 @@ def test_a_busy_port_is_named_with_its_option():
 def test_all_training_dags_at_once_and_one_of_them_twice(stack, tmp_path):
     models = [kind for kind in kinds() if not spec_of(kind).extra and kind != SEGMENTS]
     started = [stack.airflow.trigger(f"{model}_train", {}) for model in models]
-    for rows in (90, 150):
+    for rows in (140, 150):  # near in size, or the smaller would be held if it came second
         three_groups(rows).to_csv(tmp_path / f"{rows}.csv", index=False)
         conf = {"input_products": str(tmp_path / f"{rows}.csv"), "k": 3, "promotion": "auto"}
         started.append(stack.airflow.trigger(f"{SEGMENTS}_train", conf))
@@ -56,6 +58,16 @@ def test_all_training_dags_at_once_and_one_of_them_twice(stack, tmp_path):
         assert len(pd.read_parquet(f"{run.info.artifact_uri}/predictions.parquet")) == int(Path(source).stem)
 
 
+def submit(stack, page, dag):
+    with page.expect_response(
+        lambda reply: reply.request.method == "POST" and "dagRuns" in reply.url
+    ) as reply:
+        page.get_by_role("button", name="Trigger").last.click()
+    run_id = quote(reply.value.json()["dag_run_id"], safe="")
+    stack.finish(f"dags/{dag}/dagRuns/{run_id}")
+    return run_id
+
+
 def test_the_form_trains_on_a_users_file_and_links_to_mlflow(stack, page, tmp_path):
     orders = dataset_class("return_risk").sample(Shop(seed=3, scale=0.3))["orders"]
     orders.rename(columns={"customer_id": "Buyer"}).to_csv(tmp_path / "orders.csv", index=False)
@@ -64,12 +76,7 @@ def test_the_form_trains_on_a_users_file_and_links_to_mlflow(stack, page, tmp_pa
     page.fill("[name=element_input_orders]", str(tmp_path / "orders.csv"))
     page.fill("[name=element_columns]", "orders.customer_id=Buyer")
     page.fill("input[name=element_trials]", "2")
-    with page.expect_response(
-        lambda reply: reply.request.method == "POST" and "dagRuns" in reply.url
-    ) as reply:
-        page.get_by_role("button", name="Trigger").last.click()
-    run_id = quote(reply.value.json()["dag_run_id"], safe="")
-    stack.finish(f"dags/return_risk_train/dagRuns/{run_id}")
+    run_id = submit(stack, page, "return_risk_train")
 
     page.goto(f"{stack.airflow.url}/dags/return_risk_train/runs/{run_id}/tasks/register/details")
     links = {
@@ -88,6 +95,43 @@ def test_the_form_trains_on_a_users_file_and_links_to_mlflow(stack, page, tmp_pa
         "print(len(model.predict(pd.DataFrame({'Buyer': [17850]}), params={'task': 'lists'})))"
     )
     assert subprocess.check_output([sys.executable, "-c", fresh, stack.mlflow_url], text=True) == "15\n"
+
+
+def test_the_scoring_form_takes_stock_and_the_settings_that_need_no_retrain(stack, page, tmp_path):
+    kind = "store_forecast"
+    if not status(kind)["champion"]:
+        cli("run", kind, "--trials", 0, "--set", "method=regression")
+    model = tillwise.load(f"{kind}@champion")
+    for tables, settings in questions(dataset_class(kind).sample(Shop())["sales"]):
+        page.goto(f"{stack.airflow.url}/dags/{kind}_score")
+        page.get_by_role("button", name="Trigger").first.click()
+        for name, frame in tables.items():
+            frame.to_parquet(tmp_path / f"{name}.parquet")
+            page.fill(f"[name=element_input_{name}]", str(tmp_path / f"{name}.parquet"))
+        given = settings | {"out": tmp_path / "out.parquet", "version": status(kind)["champion"]}
+        for name, value in given.items():
+            page.locator(f"[name=element_{name}]:is(input, textarea)").fill(str(value))
+        submit(stack, page, f"{kind}_score")
+        answer = pd.read_parquet(tmp_path / "out.parquet").drop(columns="model_version")
+        pd.testing.assert_frame_equal(answer, model.predict(**tables, **settings), rtol=1e-4, atol=1e-4)
+
+
+def test_one_export_trains_three_models_and_the_summary_links_to_each_report(stack, page, tmp_path):
+    dataset_class("return_risk").sample(Shop(seed=5, scale=0.3))["orders"].to_csv(
+        tmp_path / "orders.csv", index=False
+    )
+    conf = {
+        "input_orders": str(tmp_path / "orders.csv"),
+        "trials": 0,
+        "method": "seasonal",
+        "promotion": "never",
+    }
+    stack.finish(run := stack.airflow.trigger("shop_train", conf))
+    summary = stack.airflow.call("GET", f"{run}/taskInstances/summary/xcomEntries/return_value")["value"]
+    for title in ("Return risk", "Store forecast", "Product segments"):
+        page.goto(summary)
+        page.goto(page.get_by_role("link", name=title, exact=True).get_attribute("href"))
+        page.frame_locator("iframe").get_by_role("heading", name=title, exact=True).wait_for()
 
 
 def answer_approval(stack, page, run, answer):

@@ -56,11 +56,15 @@ def check(model: str, overrides: "Overrides") -> None:
 @click.argument("model")
 @override_options
 @click.option("--trials", type=int, help="How many settings to try; 0 skips the sweep.")
-@click.option("--out", type=FOLDER, help="A folder for report.html, metrics.json and predictions.parquet.")
+@click.option("--out", type=FOLDER, help="A folder for report.html and the other results.")
 def run(model: str, overrides: "Overrides", trials: int | None, out: Path | None) -> None:
-    """Sweep, train, evaluate and register. Needs no server."""
+    """Sweep, train, evaluate and register. Needs no server. The MODEL shop trains three from one export."""
     from tillwise.pipeline.config.request import train_request
+    from tillwise.pipeline.config.shop import SHOP, has_shop
 
+    if model == SHOP and has_shop():
+        _run_shop(overrides, trials, out)
+        return
     request = train_request(model, overrides, trials)
     check_writable(out)
     from tillwise.cli.display import progress_display
@@ -69,6 +73,24 @@ def run(model: str, overrides: "Overrides", trials: int | None, out: Path | None
     with progress_display() as progress:
         registered = runner.run(request, out, progress)
     _print_registered(registered, out)
+
+
+def _run_shop(overrides: "Overrides", trials: int | None, out: Path | None) -> None:
+    from tillwise.pipeline.config.shop import shop_requests
+
+    requests = shop_requests(overrides, trials)
+    check_writable(out)
+    from tillwise.cli.display import progress_display
+    from tillwise.pipeline import shop
+    from tillwise.pipeline.runs import this_process
+
+    with progress_display() as progress, this_process() as owner:
+        outcomes = [shop.train(request, owner, progress, out) for request in requests]
+    page = shop.publish(outcomes, out)
+    for each in outcomes:
+        promote = [f"Promote it with: tillwise promote {each.model} {each.version}"] * each.awaits_approval
+        click.echo("\n".join([each.title, *each.lines, *promote, ""]))
+    click.echo(f"All three: {out / 'report.html' if out else page.report_location}")
 
 
 @click.command()

@@ -13,12 +13,21 @@ from typing import TYPE_CHECKING
 
 from tillwise.data.frames import Remarks
 from tillwise.errors import InputError
+from tillwise.files import write_files
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.folders import load_config
 from tillwise.pipeline.config.options import RunOptions
 from tillwise.pipeline.config.request import TrainRequest
 from tillwise.pipeline.job import Job
-from tillwise.pipeline.training.bundle import JOB, RECORD, check_whole, draft_bundle, is_evaluated, load_job
+from tillwise.pipeline.training.bundle import (
+    JOB,
+    RECORD,
+    check_whole,
+    draft_bundle,
+    is_evaluated,
+    load_job,
+    read_bundle,
+)
 from tillwise.pipeline.training.extract import extract
 from tillwise.pipeline.training.steps import build_features, evaluate, study, train, train_on_all
 from tillwise.progress import Progress
@@ -36,14 +45,21 @@ def prepare(request: TrainRequest, store: ArtifactStore, progress: Progress) -> 
 
 def run(request: TrainRequest, out: Path | None, progress: Progress) -> "Registered":
     job = prepare(request, ArtifactStore(), progress)
-    from tillwise.pipeline.promotion.register import register
-    from tillwise.pipeline.runs import start, this_process
+    from tillwise.pipeline.runs import this_process
 
     with this_process() as owner:
-        job = start(job, owner)
-        sweep_all(job, progress)
-        _train_and_evaluate(job, progress)
-        return register(job, progress, out)
+        return run_for(owner, job, out, progress)
+
+
+def run_for(owner: str, job: Job, out: Path | None, progress: Progress) -> "Registered":
+    """Train and register a prepared job, for the DAG run or the process that closes what is left open."""
+    from tillwise.pipeline.promotion.register import register
+    from tillwise.pipeline.runs import start
+
+    job = start(job, owner)
+    sweep_all(job, progress)
+    _train_and_evaluate(job, progress)
+    return register(job, progress, out)
 
 
 def sweep_all(job: Job, progress: Progress) -> None:
@@ -91,7 +107,7 @@ def register_bundle(bundle: Path, progress: Progress, model: str | None = None) 
         job = start(job, owner, key)
         store.make(job.features_entry, partial(_copy_into, bundle / "features"))
         if is_evaluated(bundle):
-            store.make(job.entry("bundle"), partial(_copy_into, bundle))
+            store.make(job.entry("bundle"), partial(write_files, read_bundle(bundle)))
         else:
             _train_and_evaluate(job, progress, fitted=bundle / "model")
         return register(job, progress)

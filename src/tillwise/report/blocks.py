@@ -35,7 +35,13 @@ class Grid:
         return cls(title, [str(name) for name in frame.columns], rows, numeric, caption)
 
 
-Block = str | Figure | Grid  # a string is a paragraph
+@dataclass(frozen=True)
+class Link:
+    text: str
+    url: str  # ours, and never a user's text
+
+
+Block = str | Figure | Grid | Link  # a string is a paragraph
 
 
 @dataclass(frozen=True)

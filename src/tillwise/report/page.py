@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tillwise.report.blocks import Figure, Grid, Section
+from tillwise.report.blocks import Figure, Grid, Link, Section
 
 
 def render(
@@ -20,6 +20,7 @@ def render(
     )
     environment.tests["figure"] = lambda block: isinstance(block, Figure)
     environment.tests["grid"] = lambda block: isinstance(block, Grid)
+    environment.tests["link"] = lambda block: isinstance(block, Link)
     environment.filters["inline"] = lambda svg: svg[svg.index("<svg") :]
     return environment.get_template("page.html").render(
         title=title, subtitle=subtitle, headline=headline, alerts=alerts, sections=sections

@@ -4,12 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from tillwise.settings import Search, Settings, setting
+from tillwise.data.ledger.schema import LedgerSettings
+from tillwise.settings import Search, setting
 
 SWEPT_K = tuple(range(2, 11))
 
 
-class DataSettings(Settings):
+class DataSettings(LedgerSettings):
     """Which products and metrics take part, and how far apart two products are."""
 
     metrics: list[str] | None = setting(None, "The columns to group by. Empty means every numeric column.")

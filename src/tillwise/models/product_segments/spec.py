@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tillwise.data.ledger.schema import orders_in_place_of
 from tillwise.data.schema import Column, Table
 from tillwise.models.product_segments.settings import SWEPT_K, DataSettings, SegmentSettings
 from tillwise.models.spec import Objective, Spec, Task
@@ -13,6 +14,7 @@ PRODUCTS = Table(
     attributes=True,
     unique=("product_id",),
 )
+ORDERS = orders_in_place_of("products")
 OUTPUTS = (
     Column("segment", "number", "The segment's number. Empty for a product that is left out.", blanks=True),
     Column("segment_description", "text", "What sets the segment apart.", blanks=True),
@@ -23,11 +25,11 @@ OUTPUTS = (
 SPEC = Spec(
     title="Product segments",
     question="Which products behave alike, and what sets each group apart?",
-    tables=(PRODUCTS,),
+    tables=(PRODUCTS, ORDERS),
     data_settings=DataSettings,
     settings=SegmentSettings,
     # The simple baseline is k-means, which `checks` compares on the sum of squares that both minimise.
     objectives=(Objective("silhouette", "higher", "random_partition", compared_at=("k",)),),
-    tasks=(Task("segment", (replace(PRODUCTS, unique=()),), OUTPUTS, row_for_row=True),),
+    tasks=(Task("segment", (replace(PRODUCTS, unique=()), ORDERS), OUTPUTS, row_for_row=True),),
     trials=len(SWEPT_K),
 )

@@ -1,6 +1,7 @@
-"""Builds every DAG: two for each model folder, and `merchant_graph_build`."""
+"""Builds every DAG: two for each model folder, `shop_train` and `merchant_graph_build`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from airflow.sdk import DAG, Context, get_parsing_context
 from airflow.sdk.exceptions import AirflowTimetableInvalid
@@ -10,9 +11,11 @@ from tillwise.errors import InputError
 from tillwise.knowledge.schema import TABLES, GraphSettings
 from tillwise.orchestration.airflow import form
 from tillwise.orchestration.airflow.scoring_dag import scoring_dag
+from tillwise.orchestration.airflow.shop_dag import SHOP_DAG, shop_dag
 from tillwise.orchestration.airflow.step import Step, log, new_dag, progress
 from tillwise.orchestration.airflow.training_dag import training_dag
 from tillwise.pipeline.config.folders import load_config, model_names
+from tillwise.pipeline.config.shop import has_shop
 from tillwise.provenance import digest
 
 GRAPH_DAG = "merchant_graph_build"
@@ -23,6 +26,9 @@ def all_dags() -> Iterator[DAG]:
     for model in model_names():
         if wanted in (None, f"{model}_train", f"{model}_score"):
             yield from _model_dags(model)
+    if wanted in (None, SHOP_DAG) and has_shop():
+        with suppress(InputError):  # a broken folder has its own DAG to say so
+            yield shop_dag()
     if wanted in (None, GRAPH_DAG):
         yield graph_dag()
 

@@ -8,6 +8,7 @@ from airflow.sdk import DAG, Context, TriggerRule, chain
 from airflow.sdk.exceptions import AirflowSkipException
 
 from tillwise.data.options import ReadOptions
+from tillwise.models.spec import Spec
 from tillwise.orchestration.airflow import form
 from tillwise.orchestration.airflow.step import (
     LinkedStep,
@@ -41,8 +42,7 @@ def training_dag(model: str, config: Config) -> DAG:
         **form.setting_fields(RunOptions, "Gate and promotion", config.settings),
         "sample_shop": form.switch("sample_shop", sample_help, "Gate and promotion"),
     }
-    gpu_queue = os.environ.get("TILLWISE_GPU_QUEUE") if "device" in spec.settings.model_fields else None
-    heavy: dict[str, Any] = {"queue": gpu_queue} if gpu_queue else {}
+    heavy = heavy_queue(spec)
     linked: dict[str, Any] = {"links_from": "extract"}
     dag = new_dag(
         f"{model}_train", spec.question, params=params, schedule=config.schedule, tags={"train", model}
@@ -70,9 +70,15 @@ def training_dag(model: str, config: Config) -> DAG:
         )
         steps.append(LinkedStep(task_id="register", work=_register, **linked, **heavy))
         train >> evaluate
-        chain(*steps, Approval(task_id="approve", **linked))
+        chain(*steps, Approval(task_id="approve", model=model, registered_by="register", **linked))
         steps[-1] >> close_run()
     return dag
+
+
+def heavy_queue(spec: Spec) -> dict[str, Any]:
+    """Give the keyword that sends a step to the GPU workers, if there are any and the model can use them."""
+    queue = os.environ.get("TILLWISE_GPU_QUEUE") if "device" in spec.settings.model_fields else None
+    return {"queue": queue} if queue else {}
 
 
 def _sweep_shares() -> int:
@@ -139,26 +145,33 @@ def _evaluate(context: Context) -> None:
 def _register(context: Context) -> dict[str, Any]:
     from tillwise.pipeline.promotion.register import register
 
-    registered = register(job_of(context), progress())
+    registered = register(job := job_of(context), progress())
     log.info("%s", registered.standing)
-    return {"version": registered.version.number, "awaits_approval": registered.awaits_approval}
+    return {
+        "job": job.uri,
+        "version": registered.version.number,
+        "awaits_approval": registered.awaits_approval,
+    }
 
 
 class Approval(ApprovalOperator):
     operator_extra_links = (RunLink(), ReportLink())
 
-    def __init__(self, *, links_from: str, **others: Any) -> None:
+    def __init__(self, *, model: str, registered_by: str, links_from: str, **others: Any) -> None:
         super().__init__(subject="Promote the challenger?", **others)
-        self.links_from = links_from
+        self.model, self.registered_by, self.links_from = model, registered_by, links_from
 
     def execute(self, context: Context) -> None:
-        registered = context["ti"].xcom_pull("register")
+        registered = context["ti"].xcom_pull(self.registered_by)
         if not registered["awaits_approval"]:
-            raise AirflowSkipException("There is nothing to approve; the log of register says why.")
+            raise AirflowSkipException(
+                f"There is nothing to approve; the log of {self.registered_by} says why."
+            )
+        from tillwise.pipeline.job import Job
         from tillwise.pipeline.promotion.register import judged_record
         from tillwise.pipeline.training.report import alerts, standings
 
-        job = job_of(context)
+        job = Job.load(registered["job"])
         record = judged_record(job, registered["version"])
         assert record.verdict
         self.subject = (
@@ -182,9 +195,8 @@ class Approval(ApprovalOperator):
 
         answer = super().execute_complete(context, event)
         approved = answer["chosen_options"] == [self.APPROVE]
-        model = context["dag"].dag_id.removesuffix("_train")
-        version = context["ti"].xcom_pull("register")["version"]
-        outcome, carried_out = decide(model, version, approved, answer["responded_by_user"]["name"])
+        version = context["ti"].xcom_pull(self.registered_by)["version"]
+        outcome, carried_out = decide(self.model, version, approved, answer["responded_by_user"]["name"])
         if not carried_out:
             raise AirflowSkipException(outcome)
         log.info("%s", outcome)
