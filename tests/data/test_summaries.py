@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 
 from tillwise.data.frames import Remarks
-from tillwise.data.ledger.schema import LedgerSettings, orders_in_place_of
+from tillwise.data.ledger.schema import ORDERS, LedgerSettings, orders_in_place_of
 from tillwise.data.ledger.summaries import daily_sales, product_metrics
 from tillwise.data.read import read_frame
 from tillwise.errors import InputError
+from tillwise.models.return_risk.orders import read_purchases
 
 LINES = pd.DataFrame(
     [
@@ -104,3 +105,11 @@ def test_the_customer_zero_is_every_guest_if_it_towers_over_the_rest(zeros, gues
     assert (
         read_frame(lines, "orders", orders_in_place_of("sales")).frame["customer_id"].isna().sum() == guests
     )
+
+
+def test_return_risk_does_not_take_a_cancelled_orders_refund_for_a_return():
+    lines = LINES[:4].assign(returned=["refunded", None, "paid", "refunded"])
+    orders = read_frame(
+        lines.assign(**{"Cancelled at": ["2024-01-01", None, None, None]}), "orders", ORDERS
+    ).frame
+    assert read_purchases(orders, 0, Remarks())[0]["order_id"].tolist() == ["2", "2"]

@@ -12,7 +12,7 @@ from tillwise.data.ledger.conventions import Conventions
 from tillwise.data.ledger.credits import match_credits, repeated_refunds
 from tillwise.data.ledger.dates import without_placeholders
 from tillwise.data.ledger.lines import baskets, column_of, complete, fill_orders, further_columns
-from tillwise.data.ledger.statuses import read_outcomes, stands
+from tillwise.data.ledger.statuses import never_sold, read_outcomes, stands
 from tillwise.errors import InputError
 
 _ADJUSTMENT = "a negative price, as on a discount or an adjustment"
@@ -53,6 +53,8 @@ class Ledger:
             "postage, a fee or an adjustment": charge & ~unnamed,
             "a quantity of zero": (lines["quantity"].to_numpy() == 0) & ~charge & ~unnamed,
         }
+        goods = ~np.any(list(reasons.values()), axis=0)
+        reasons["the order was cancelled, or never paid"] = goods & ~credit & never_sold(orders)
         for reason, rows in reasons.items():
             remarks.leave_out("orders", reason, rows.sum())
         goods = ~np.any(list(reasons.values()), axis=0)

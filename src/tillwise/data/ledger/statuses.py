@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.frames import Remarks
-from tillwise.data.ledger.lines import further_columns, plain_words, worded
+from tillwise.data.ledger.lines import baskets, complete, further_columns, plain_words, worded
 from tillwise.data.parsing.text import NO, YES
 from tillwise.errors import InputError
 
@@ -108,13 +108,23 @@ def stands(values: pd.Series) -> pd.Series:
     return ~worded(values, f"{_DENIED}|{_CANCELLED}|^({'|'.join(NO.to_pylist())})$")
 
 
-def never_sold(lines: pd.DataFrame) -> pd.Series:
+def never_sold(orders: pd.DataFrame) -> np.ndarray:
     """Mark the lines of orders that were cancelled or never paid. One closed by a refund was sold."""
-    closed, refunded, dated = (pd.Series(False, lines.index) for _ in range(3))
-    for name, values in lines.items():
-        if re.fullmatch(r"cancell?ed (at|on|date)", plain_words(name)):
-            dated |= values.notna()
+    closed, refunded, dated = (np.zeros(len(orders), bool) for _ in range(3))
+    for name, values in orders.items():
+        if values.dtype.kind == "M" and re.fullmatch(r"cancell?ed (at|on|date)", plain_words(name)):
+            dated |= _of_orders(values, orders).notna().to_numpy()
         elif values.dtype.kind == "O" and re.fullmatch(_STATUS_HEADER, plain_words(name)):
-            closed |= worded(values, f"{_CANCELLED}|{_UNPAID}")
-            refunded |= worded(values, _BACK) & ~worded(values, _DENIED)
+            status = _of_orders(values, orders)
+            closed |= worded(status, f"{_CANCELLED}|{_UNPAID}").to_numpy()
+            refunded |= (worded(status, _BACK) & ~worded(status, _DENIED)).to_numpy()
     return dated | (closed & ~refunded)
+
+
+def _of_orders(values: pd.Series, orders: pd.DataFrame) -> pd.Series:
+    """Give every line its order's value, if the column is filled on first lines alone."""
+    if not values.hasnans:
+        return values
+    basket = baskets(complete(orders))
+    later = pd.Series(basket).duplicated().to_numpy()
+    return values.groupby(basket).transform("first") if values[later].isna().all() else values

@@ -1,6 +1,5 @@
 """Sums a ledger up as the table that a model takes: sales by day, or a row of metrics for each product."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,7 +12,6 @@ from tillwise.data.ledger.conventions import Conventions
 from tillwise.data.ledger.lines import baskets, buyers, complete, fill_orders
 from tillwise.data.ledger.purchases import Ledger
 from tillwise.data.ledger.schema import LedgerSettings
-from tillwise.data.ledger.statuses import never_sold
 from tillwise.data.strays import drop_strays
 from tillwise.errors import InputError
 
@@ -95,21 +93,11 @@ def _read(orders: pd.DataFrame, settings: LedgerSettings, remarks: Remarks) -> t
             "orders has no quantity, so each line is one unit. Name yours with --column orders.quantity=NAME."
         )
     orders, names = orders.assign(**complete(orders).drop(columns="order_id")), names_of(orders, "product_id")
-    # A few lines cannot show that these stand on an order's first line alone.
-    of_order = [
-        name
-        for name in orders
-        if re.search(r"^store_id$|^returned$|cancell?ed|status", name, re.I)
-        and orders[name].dtype.kind != "f"
-    ]
-    filled = fill_orders(orders, baskets(complete(orders)), of_order)
-    orders = orders.assign(**filled.filter(["store_id"]))
+    # A few lines cannot show that the store stands on an order's first line alone.
+    orders = fill_orders(orders, baskets(complete(orders)), ["store_id"])
     conventions = Conventions.of(orders, names, settings.not_products, remarks)
     ledger = Ledger.read(orders, conventions, remarks, settings.returned_values, whole=False)
     lines = drop_strays(ledger.purchases, "ordered_at", "orders", remarks)
-    lines = remarks.drop(
-        lines, never_sold(filled)[lines.index], "orders", "the order was cancelled, or never paid"
-    )
     # Where most lines have a customer and a price, one with neither is stock that was found or counted.
     counted = (lines["price"] == 0) & lines["customer_id"].isna()
     if np.mean((lines["price"] > 0) & lines["customer_id"].notna()) > 0.5:
