@@ -84,7 +84,9 @@ def _end_of_table(raw: Raw) -> int:
         above = as_text(raw.columns[position][: min(start + (row - start) // 2, _SAMPLE_ROWS)])
         *before, step = np.diff(raw.numbers[max(row - _SAMPLE_ROWS, 0) : row + 1])
         apart = step > np.median(before or [1]) and len(filled) <= max(usual / 2, 1)
-        comparable = position == 0 and (len(filled) == 1 or row >= _LEAST_ROWS or ":" in text)
+        # A note's value stands beside its label. One further off is in its own column.
+        beside = row >= _LEAST_ROWS and not (has_number and max(filled) > 1)
+        comparable = position == 0 and (len(filled) == 1 or beside or ":" in text)
         if apart or (comparable and _is_prose(text, above.drop_null().to_pylist())):
             end = row
     return end

@@ -48,7 +48,10 @@ def find_overlaps(frame: pd.DataFrame, places: list[tuple[str, int]], table: Tab
         older, newer = sorted(map(rows_of, pair), key=lambda rows: rows["date"].max())
         same = _also_in(older["row"], newer["row"])
         first, second = (places[number][0] for number in pair)
-        if not (_overlap(older, newer, ids, bool(table.unique)) or _share_a_run(older[same], newer)):
+        alike = _overlap(older, newer, ids, bool(table.unique)) and (
+            table.unique or not _side_by_side(older, newer, bool(date))
+        )
+        if not (alike or _share_a_run(older, same, newer)):
             found.notes.append(
                 f"{first} and {second} have {same.sum():,} equal rows. They count in both, since the files "
                 "differ too much to be exports of the same rows."
@@ -111,9 +114,22 @@ def _overlap(older: pd.DataFrame, newer: pd.DataFrame, ids: list[str], unique: b
     return False
 
 
-def _share_a_run(shared: pd.DataFrame, newer: pd.DataFrame) -> bool:
-    """Tell whether many rows, and no others, stand in both files one after the other in the same order."""
-    theirs = newer[newer["row"].isin(shared["row"])]
+def _side_by_side(older: pd.DataFrame, newer: pd.DataFrame, dated: bool) -> bool:
+    """Tell whether the files cover the same time and each has rows of its own, as two branches' would."""
+    what = "key" if dated else "row"
+    own = min((~_also_in(a[what], b[what])).sum() for a, b in ((older, newer), (newer, older)))
+    return bool(own > 1 and older["date"].agg(["min", "max"]).equals(newer["date"].agg(["min", "max"])))
+
+
+def _share_a_run(older: pd.DataFrame, same: pd.Series, newer: pd.DataFrame) -> bool:
+    """Tell whether one file goes on from the other, with many rows in both and in the same order."""
+    shared = older[same]
+    again = newer["row"].isin(shared["row"])
+    theirs = newer[again]
+    if not (
+        same.all() or again.all() or (same.iloc[-1] and again.iloc[0]) or (same.iloc[0] and again.iloc[-1])
+    ):
+        return False
     unbroken = all(len(rows) and rows.index[-1] - rows.index[0] + 1 == len(rows) for rows in (shared, theirs))
     return (
         unbroken

@@ -27,6 +27,7 @@ _IS_TOTAL = rf"^[\s*]*({_WORDS}|{_IDEOGRAPHS})[\s*:：]*$"
 _HAS_TOTAL = rf"(^|[^a-zà-я])({_WORDS})([^a-zà-я]|$)|{_IDEOGRAPHS}"
 NUMBER = re.compile(r"[^\w#]*(?:(?:Rp|Rs|[A-Z]{3} )[. ]?)?\d[\d.,'’\s]*(?:\W*|[元円]| \w{2,3})")
 _CODE = re.compile(r"\d{4,}[A-Z]+|0\d+")
+_LARGE = 1_000  # smaller sums agree by chance
 _END_ROWS, _NEIGHBOURS, _MOST_MEASURES = 1_000, 100, 24
 
 
@@ -35,13 +36,14 @@ class _Rows:
     numbers: np.ndarray  # [row, measure]
     labels: list[np.ndarray]  # a code for each cell of the other columns
     named: np.ndarray  # a cell says Total, or the like, and no more
+    titled: np.ndarray  # its first filled label does, and not a later one, such as a season called All
     worded: np.ndarray  # a cell holds such a word
     bare: np.ndarray  # it lacks at least half of the labels that rows have
 
     @classmethod
     def of(cls, columns: Sequence[Cells], style: Style) -> Self:
         count = len(columns[0])
-        named, worded = np.zeros((2, count), bool)
+        named, titled, worded, labelled = np.zeros((4, count), bool)
         measures: list[np.ndarray] = []
         labels, blanks = [], []
         for position, cells in enumerate(columns):
@@ -53,13 +55,15 @@ class _Rows:
             spellings, codes = distinct(as_text(cells))
             if (hits := to_mask(pc.match_substring_regex(spellings, _HAS_TOTAL, ignore_case=True))).any():
                 worded |= hits[codes]
-                named |= to_mask(pc.match_substring_regex(spellings, _IS_TOTAL, ignore_case=True))[codes]
+                says = to_mask(pc.match_substring_regex(spellings, _IS_TOTAL, ignore_case=True))[codes]
+                named, titled = named | says, titled | (says & ~labelled)
+            labelled |= to_mask(cells.is_valid())
             if cells.null_count < count / 2:
                 labels.append(codes)
                 blanks.append(to_mask(cells.is_null()))
         numbers = np.column_stack(measures) if measures else np.empty((count, 0))
         bare = np.mean(blanks, axis=0) >= 0.5 if blanks else np.zeros(count, bool)
-        return cls(np.where(np.isinf(numbers), np.nan, numbers), labels, named, worded, bare)
+        return cls(np.where(np.isinf(numbers), np.nan, numbers), labels, named, titled, worded, bare)
 
 
 class Totals(NamedTuple):
@@ -81,7 +85,7 @@ def find_totals(columns: Sequence[Cells], style: Style) -> Totals:
 
     def is_doubtful(row: int) -> bool:
         towers = count > MANY_TERMS and ((rows.numbers[row] > 0.45 * sums) & (sums > 0)).any()
-        return (rows.named[row] and rows.named.sum() == 1) or ((rows.worded | rows.bare)[row] and towers)
+        return (rows.titled[row] and rows.named.sum() == 1) or ((rows.worded | rows.bare)[row] and towers)
 
     return Totals(found, [row for row in (0, count - 1) if not found[row] and is_doubtful(row)])
 
@@ -108,14 +112,15 @@ def _ends_show_totals(columns: Sequence[Cells], style: Style) -> bool:
 
 def _by_label(rows: _Rows) -> np.ndarray:
     """Mark the rows that are called Total, and do not look like those of a brand by that name."""
-    found = rows.named & rows.bare
+    found = rows.titled & rows.bare
     if rows.named.all() or not rows.named.any():
         return found
     own, others = rows.numbers[rows.named], np.nan_to_num(rows.numbers[~rows.named])
     terms = np.count_nonzero(others, axis=0)
-    if (is_sum(np.nansum(own, axis=0), others.sum(axis=0), terms) & (terms >= MANY_TERMS)).any():
+    telling = (terms >= MANY_TERMS) & (rows.titled.any() | (others.sum(axis=0) >= _LARGE))
+    if (is_sum(np.nansum(own, axis=0), others.sum(axis=0), terms) & telling).any():
         return found | rows.named  # such as a store called All, on every date
-    at_end = np.logical_and.accumulate(rows.named) | np.logical_and.accumulate(rows.named[::-1])[::-1]
+    at_end = np.logical_and.accumulate(rows.titled) | np.logical_and.accumulate(rows.titled[::-1])[::-1]
     for row in np.flatnonzero(at_end):
         numbers = rows.numbers[row]
         alone = any(np.sum(codes == codes[row]) == 1 for codes in rows.labels[:1])
@@ -143,7 +148,11 @@ def _by_sums(rows: _Rows, order: np.ndarray) -> np.ndarray:
                 # A row that only repeats the one above, as two stores' stock may, is no evidence.
                 added = terms[terms > 1].sum()
                 varied = added >= 2 * MANY_TERMS and len(set(np.nansum(rows.numbers[at], axis=1))) > 2
-                sure = complete and (terms.max() >= MANY_TERMS or varied) and _stand_apart(rows, at, others)
+                # A best seller may well equal the rest, in one column of small numbers.
+                many = terms.max() >= MANY_TERMS and (
+                    np.sum(terms > 1) > 1 or np.abs(sums[terms.any(axis=0)]).max() >= _LARGE
+                )
+                sure = complete and (many or varied) and _stand_apart(rows, at, others)
             if sure:
                 best = np.concatenate([head, at])
     return best

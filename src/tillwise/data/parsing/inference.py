@@ -19,8 +19,8 @@ _SAMPLE_ROWS = 1_000
 _MOSTLY = 0.8
 _FEW_CODES = 12
 _CODE_HEADER = re.compile(
-    r"(^| )(id|code|ean|upc|gtin|isbn|barcode|zip|zipcode|postcode|plz|phone) ?\d*$"
-    r"|^sku$|条形?码|编[号码]|邮编"
+    r"(^| )(?<!per )(?<!by )(id|code|ean|upc|gtin|isbn|barcode|zip|zipcode|postcode|plz) ?\d*$"
+    r"|^(sku|phone)$|条形?码|编[号码]|邮编"
 )
 _NO_DATE = np.array(
     ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31"], "M8[D]"

@@ -90,7 +90,7 @@ def grouping_mark(text: Cells) -> str | None:
     for separator, mark in ((r"\.", "comma"), (",", "point")):
         grouped = matches(digits, rf"[1-9]\d{{0,2}}{separator}\d{{3}}")
         if grouped.any() and (grouped | matches(digits, r"\d{1,3}")).all():
-            padded = matches(digits.filter(grouped), ".*0").any() and matches(digits, r"[1-9]\d{1,2}").any()
+            padded = matches(digits.filter(grouped), ".*0").any() and matches(digits, r"[1-9]\d\d").any()
             return mark if padded or whole.any() else None
     return None
 
@@ -153,7 +153,7 @@ def _read_numbers(spellings: pa.Array, style: Style) -> Parsed:
         # A point is what programs write, so only a semicolon file or the other cells cast doubt on it.
         either = matches(digits, _EITHER)
         pointed = either & matches(digits, r".*\..*")
-        dwarfed = pointed.sum() > 2 and values[pointed].max() < np.nanmax(values) < 1000
+        dwarfed = pointed.sum() > 2 and max(values[pointed].max(), 99) < np.nanmax(values) < 1000
         doubted = pointed & (style.separator == ";" or dwarfed) | either & ~pointed & (style.separator != ",")
         parsed.blame(
             doubted,

@@ -53,7 +53,9 @@ def without_words(text: pa.Array, plain: np.ndarray) -> Bare:
     units = {re.sub(r"e?[sn]?\.?$", "", each) or each for each in spelled}  # without their plurals
     scales = set(scale.filter(worded).unique().to_pylist())
     # Where every cell has it, such a letter is as likely gold's 18k, a cable's 2m or a lamp's 60w.
-    counted = plain.any() or "" in scales or {"k", "m"} <= scales or matches(plus, r" ?\+").any()
+    # Among small plain numbers, so are the sizes 18W and 6M.
+    beside = matches(text.filter(plain), r".*" if scales == {"k"} else r"([5-9]\d\d|\d[\d,]{3,})").any()
+    counted = beside or "" in scales or {"k", "m"} <= scales or matches(plus, r" ?\+").any()
     if not worded.any() or len(units - {""}) > 1 or (scales & set("kmw") and not counted and not any(units)):
         return unchanged
     powers = np.array([_POWER.get(word, 0) for word in scale.to_pylist()]) * worded
