@@ -14,6 +14,11 @@ CHARGES = [
     "Adjust bad debt",
     "Standard Shipping",
     "运费",
+    "Sales Tax",
+    "VAT 20%",
+    "Porto",
+    "Service charge",
+    "Evri Shipping",
 ]
 GOODS = [
     "Baby carriage",
@@ -23,6 +28,11 @@ GOODS = [
     "Fence post",
     "Mug with shipping",
     "Tip top",
+    "Tawny Porto",
+    "Mug Fast Shipping",
+    "Oak Vat",
+    "Post 240cm",
+    "Service Manual",
 ]
 
 
@@ -32,10 +42,14 @@ def read(tmp_path, text):
 
 
 def test_charges_are_told_from_goods_by_name_or_by_code():
-    names = pd.Series(CHARGES + GOODS, index=[f"{n:02}" for n in range(14)])
+    names = pd.Series(CHARGES + GOODS, index=[f"{n:02}" for n in range(len(CHARGES + GOODS))])
     assert names[find_charges(names.index.to_series(), names)].tolist() == CHARGES
     codes = pd.Series(["POST", "SHIP-STD", "DISCOUNT", "POSTER-1", "SHIP-MODEL", "M", "85123A"])
     assert find_charges(codes, names) == ["DISCOUNT", "POST", "SHIP-STD"]
+    names = pd.Series(
+        {"FEE-01": "Bird feeder", "VAT-500": "Hair oil", "PORTO-42": "Loafer", "SHIPPING": "Evri"}
+    )
+    assert find_charges(names.index.to_series(), names) == ["SHIPPING"]
 
 
 @pytest.mark.parametrize("named", [True, False])

@@ -1,6 +1,7 @@
 """A `history` at scoring: it updates records, counts a line once, and hides a line's own outcome."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from tillwise.models.return_risk.fresh import FreshLines
 from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.lookups import Changes, EntityLookup
 from tillwise.models.return_risk.spec import SPEC
+from tillwise.models.return_risk.training_lines import TrainingLines
 from tillwise.models.return_risk.updates import Updates
 from tillwise.tracking.serving import nest, unnest
 
@@ -123,6 +125,34 @@ def test_a_line_that_was_in_training_does_not_see_its_outcome(shop_model):
     disguised = asked.assign(order_id="new " + asked["order_id"])
     assert roc_auc_score(returned, chances(shop_model, asked)) < 0.76
     assert roc_auc_score(returned, chances(shop_model, disguised)) > 0.82
+
+
+def test_a_training_line_is_known_by_its_day_alone(shop_model):
+    lines = shop_model.training.lines.dropna(subset="customer_id")
+    timed = lines.assign(ordered_at=lines["ordered_at"].dt.normalize() + pd.Timedelta(hours=9))
+    model = replace(shop_model, training=TrainingLines(timed))
+    asked = complete(timed).drop(columns="order_id")
+    by_day = asked.assign(ordered_at=asked["ordered_at"].dt.normalize())
+    np.testing.assert_allclose(chances(model, by_day), chances(model, asked))
+
+
+@pytest.mark.parametrize("columns", [["order_id", "customer_id", "product_id"], ["order_id", "product_id"]])
+def test_a_return_from_an_unknown_order_changes_nothing(shop_model, columns):
+    kept = shop_model.training.lines.dropna(subset="customer_id").query("returned_at.isna()")
+    again = complete(kept.head(20)).drop(columns="ordered_at").assign(order_id="new")
+    np.testing.assert_array_equal(
+        chances(shop_model, again, returns=again[columns]), chances(shop_model, again)
+    )
+
+
+def test_lines_that_training_had_do_not_move_the_end_of_a_history(shop_model, shop_dataset):
+    known = shop_dataset.until(shop_model.history.as_of).lines.drop(columns="basket")
+    new = spree(shop_model, True).assign(returned_at=lambda rows: rows["ordered_at"] + 20 * DAY)
+    both = pd.concat([known.assign(returned=known["returned_at"].notna() * 1.0), new], ignore_index=True)
+    assert (
+        FreshLines.read(shop_model, {"history": both}).end
+        == FreshLines.read(shop_model, {"history": new}).end
+    )
 
 
 def test_a_basket_scores_alone_as_in_a_batch(shop_model, orders):

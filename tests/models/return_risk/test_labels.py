@@ -73,6 +73,18 @@ FORMS = {
         returned=says("Return received", np.resize(["Delivered", "Return rejected"], 400))
     ),
     "Chinese statuses": SOLD.assign(returned=says("退款成功", "没有申请退款")),
+    "reasons that say no": SOLD.assign(
+        returned=says(
+            np.resize(["Returned - does not fit", "Refunded: no longer needed", "七天无理由退货"], 400),
+            np.resize(["Not yet returned", "Return not approved", "Refund: no", "未退款"], 400),
+        )
+    ),
+    "the right to a return": SOLD.assign(
+        returned=says(
+            "Returned within return window",
+            np.resize(["Eligible for return", "Return window closed", "Return window expired"], 400),
+        )
+    ),
     "German statuses": SOLD.assign(returned=says("Retourniert", "Geliefert")),
     "an amount or a blank": SOLD.assign(returned=SOLD["price"].where(BACK)),
     "a negative amount": SOLD.assign(returned=says("-$12.50", "$0.00")),
@@ -130,8 +142,12 @@ def test_each_way_of_recording_a_return_gives_the_same_lines(form, tmp_path):
             returned_at=SOLD["ordered_at"] + pd.Timedelta(minutes=1)
         ),
         SOLD[["order_id"]].assign(returned=says("Approved", "Rejected")),
+        SOLD[["order_id"]].assign(returned=says("Received, no damage", "Not approved")),
+        pd.concat([REFUNDS, SOLD[~BACK].assign(order_id="unknown")])[
+            ["order_id", "customer_id", "product_id"]
+        ],
     ],
-    ids=["orders", "repeated lines", "no order", "decisions"],
+    ids=["orders", "repeated lines", "no order", "decisions", "reasons", "unknown orders"],
 )
 def test_a_table_of_returns_marks_the_same_lines(returns):
     assert returned_orders(dataset({"orders": SOLD, "returns": returns})) == sorted(TRUTH)
@@ -174,6 +190,7 @@ def test_returns_that_cannot_be_joined_are_refused():
     for returns, message in (
         (REFUNDS[["product_id"]], "cannot be joined"),
         (pd.DataFrame({"order_id": ["7"]}), "same way"),
+        (REFUNDS[["customer_id", "product_id"]].assign(order_id="7"), "same way"),
     ):
         with pytest.raises(InputError, match=message):
             dataset({"orders": SOLD, "returns": returns})

@@ -46,8 +46,13 @@ def test_what_is_known_only_afterwards_is_left_out_and_named(typed, seed):
         "g": (orders["ordered_at"] + pd.Timedelta(days=3)).mask(undelivered),
         "delivery status": np.where(undelivered, "lost", "arrived"),
         "tracking": rng.choice(["DHL", "UPS"], count),
+        "Return Requested": np.where(rng.random(count) < np.where(back, 0.7, 0.08), "yes", "no"),
+        "Review Rating": 1 + rng.binomial(4, np.where(back, 0.5, 0.7)),
+        "support_tickets": rng.poisson(np.where(back, 0.8, 0.2)),
+        "Profit": rng.normal(np.where(back, 2, 8), 5),
     }
     honest = {"prior_refunds": rng.poisson(1, count), "shipping method": rng.choice(["fast", "slow"], count)}
+    honest |= {"product rating": rng.integers(1, 6, 60)[orders["product_id"]], "margin": rng.random(count)}
     tables = typed(orders=orders.assign(**afterwards, **honest, line_id=np.arange(count)))
     data = ReturnRiskDataset.from_tables(tables, ReturnSettings())
     assert set(data.attributes.names) == {"size", "payment", "final_sale", *honest}

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from tillwise.data.ledger.lines import plain_words
+from tillwise.data.ledger.lines import plain_words, worded
 
 _NAME_HEADERS = {
     "product_id": r"((product|item|lineitem|line item|article|listing|sku) ?)?(name|title|description|desc)"
@@ -12,22 +12,26 @@ _NAME_HEADERS = {
     "customer_id": r"((customer|client|buyer|billing|company|full) ?)?name|customer|company|kunde|客户名称",
 }
 # A short name that ends in one of these is a charge, whatever comes before: "Amazon fee".
-_ENDINGS = (
-    "postage|shipping|freight|fees?|charges|surcharge|commission|adjustments?|discounts?|vat|tax|gratuity"
-    "|rounding|versand|versandkosten|porto|rabatt|gebühr|运费|邮费|补差价|手续费"
+_FEES = (
+    "fees?|charges|surcharge|commission|adjustments?|discounts?|gratuity|rounding|versandkosten|rabatt|gebühr"
+    "|运费|邮费|补差价|手续费"
 )
-# These are also goods, as a baby carriage or a repair manual is, so the other words must fit too.
+# One word before these may be a carrier. More are a seller's boast: "Mug fast shipping".
+_POSTAGE = "postage|shipping|freight|versand"
+_ENDINGS = f"{_FEES}|{_POSTAGE}|vat|tax|porto"
+# Some of these are also goods, as an oak vat or a repair manual is, so the other words must fit too.
 _WORDS = (
     f"{_ENDINGS}|post|ship|carriage|delivery|handling|charge|manual|adjust|adj|debt|samples|tips?|coupon"
-    "|frais|livraison|envío|p p"
+    "|service charge|frais|livraison|envío|p p"
 )
 _QUALIFIERS = (
-    r"\d+\w{0,2}|and|de|port|packing|packaging|standard|std|express|exp|next|same|day|free|flat|rate|first|second"
-    "|class|priority|economy|tracked|ground|domestic|international|intl|uk|us|eu|costs?|extra|bad|bank|service"
-    "|price|entry|item|amazon|ebay|paypal|ups|dhl|dpd|usps|fedex|royal|mail|protection|insurance"
+    r"\d+(st|nd|h|hr|kg)?|and|de|port|packing|packaging|standard|std|express|exp|next|same|day|free|flat|rate"
+    "|first|second|class|priority|economy|tracked|ground|domestic|international|intl|uk|us|eu|costs?|extra|bad"
+    "|bank|price|entry|item|amazon|ebay|paypal|ups|dhl|dpd|usps|fedex|royal|mail|protection|insurance|sales"
+    "|state|import"
 )
 _CHARGE = re.compile(
-    rf"(?!.*\b(with|incl\w*|\w+ free)\b)(\w+ ){{0,2}}({_ENDINGS})"
+    rf"(?!.*\b(with|incl\w*|\w+ free)\b)((\w+ ){{0,2}}({_FEES})|\w+ ({_POSTAGE}))"
     r"|(amazon|ebay|paypal|bank|ship)(fees?|charges?)"
     rf"|(({_QUALIFIERS}) )*({_WORDS})\d*( ({_WORDS}|{_QUALIFIERS}))*"
 )
@@ -59,9 +63,9 @@ def find_charges(product_ids: pd.Series, names: pd.Series) -> list[str]:
     codes = pd.Series(product_ids.dropna().unique())
     named = codes.map(names).astype("str")
     charge = named.fillna(codes).map(lambda text: bool(_CHARGE.fullmatch(plain_words(text)))).astype(bool)
-    charge |= codes.map(lambda code: bool(re.fullmatch(rf"({_ENDINGS})( \w+)?", plain_words(code)))).astype(
-        bool
-    )
+    # A name outweighs a code that only begins as a charge does: FEE-01 may be a bird feeder.
+    charge |= worded(codes, rf"^({_FEES}|{_POSTAGE})$")
+    charge |= named.isna() & worded(codes, rf"^({_ENDINGS}) \w+$")
     # Where nearly every code is a long number, a till's own keys stand out: M, D or C2.
     if len(codes) >= LEAST_CODES and codes.str.contains(r"\d{5}").mean() > 0.98:
         charge |= named.isna() & codes.str.fullmatch(r"[A-Za-z]{1,3}|[A-Za-z]\d")

@@ -92,19 +92,20 @@ class Ledger:
             if "order_id" in returns and self.purchases["order_id"].notna().any()
             else "customer_id"
         )
-        if key != "order_id" and not {"customer_id", "product_id"} <= set(returns):
+        by_buyer = {"customer_id", "product_id"} <= set(returns)
+        if key != "order_id" and not by_buyer:
             raise InputError(
                 "returns cannot be joined to orders. Give both an order_id, or give returns a customer_id "
                 "and a product_id. Name yours with --column returns.order_id=NAME."
             )
-        if whole and not {"customer_id", "product_id"} <= set(returns):
+        if whole and (not by_buyer or (key == "order_id" and not returns[key].hasnans)):
             require_shared_ids(returns[key], "returns", self.purchases[key], "orders")
         credits = complete(returns).assign(ordered_at=column_of(returns, "returned_at"))
         standing = (credits["quantity"] != 0) & (
             stands(returns["returned"]) if "returned" in returns else True
         )
         credits = remarks.drop(credits, ~standing, "returns", "the return was turned down, or is of nothing")
-        found = match_credits(self.purchases, credits)
+        found = _within_known_orders(match_credits(self.purchases, credits), self.purchases, credits)
         matched = credits.index.isin(found.index)
         remarks.leave_out("returns", "it matches no earlier purchase", (~matched).sum())
         remarks.note(f"{matched.sum():,} rows of returns mark {found.nunique():,} purchases.")
@@ -162,6 +163,12 @@ def _outcomes(
     if refused := int((dated & (flags == 0)).sum()):
         remarks.note(f"{refused:,} lines have a returned_at but returned is no. They count as kept.")
     return flags, dates.where(flags == 1)
+
+
+def _within_known_orders(found: pd.Series, purchases: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
+    """Drop the matches that lay a return from an unknown order on a purchase in another order."""
+    unknown = returns["order_id"].notna() & ~returns["order_id"].isin(purchases["order_id"])
+    return found[~(unknown[found.index].to_numpy() & purchases["order_id"][found].notna().to_numpy())]
 
 
 def _marked(purchases: pd.DataFrame, found: pd.Series, dates: pd.Series) -> pd.DataFrame:

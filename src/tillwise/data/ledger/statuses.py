@@ -11,15 +11,30 @@ from tillwise.data.ledger.lines import baskets, complete, further_columns, plain
 from tillwise.data.parsing.text import NO, YES
 from tillwise.errors import InputError
 
-_BACK = (
-    r"\b(return(ed)?|refund(ed)?|exchanged?|credit(ed| note| memo)|sent back|rto|rma|retoure?n?|retourniert"
+_RETURN = (
+    r"return(ed)?|refund(ed)?|exchanged?|credit(ed| note| memo)|sent back|rto|rma|retoure?n?|retourniert"
     r"|retournée?|geretourneerd|zurückgesendet|(rück|teil)?erstatt\w+|gutschrift|rembours\w+|devuelt[oa]"
-    r"|devolvid[oa]|devolución|reembols\w+|reso|rimbors\w+)\b|退货|退款|已退|退貨|返品|返金"
+    r"|devolvid[oa]|devolución|reembols\w+|reso|rimbors\w+"
 )
-_DENIED = r"\b(no[nt]?|never|nicht|keine?|pas|rejected|declined|denied|refused|expired)\b|[未无不没]|拒绝"
+# The right to a return is not one.
+_BACK = (
+    rf"(?<!eligible for )(?<!eligible for a )\b({_RETURN})\b(?! (window|period|deadline|eligible|policy)\b)"
+    r"|退货|退款|已退|退貨|返品|返金"
+)
+_APPROVAL = (
+    r"approved|accepted|authori[sz]ed|granted|allowed|eligible|returnable|refundable|requested|issued"
+    r"|processed|completed|possible|genehmigt|akzeptiert|möglich|acceptée?|aprobad[oa]|aceptad[oa]"
+)
+# A "not" denies only the word that follows it. Elsewhere it gives a reason: "Returned, does not fit".
+_DENIED = (
+    rf"\b(no[nt]?|never|nicht|keine?|pas) ((yet|been|be|to|an?|de|encore|été) )*({_RETURN}|{_APPROVAL})\b"
+    rf"|^(({_RETURN}) )?no$|^(return )?(not|never) (yet )?received"
+    r"|\b(rejected|declined|denied|refused|expired)\b"
+    r"|[未无不没][有予可能需法]?(申请|发起|支持)?(退|同意|通过|批准|成功)|未返|拒绝"
+)
 _CANCELLED = r"\b(cancell?ed|void(ed)?|failed|withdrawn|storniert|annulée?|cancelad[oa])\b|取消|关闭"
 _OPEN = r"\b(request(ed)?|pending|awaiting|open|in progress|initiated)\b|申请|[退款货]中"
-_UNPAID = r"\b(unpaid|(pending|awaiting) payment|draft|trash|expired)\b|待(买家)?付款"
+_UNPAID = r"\b(unpaid|(pending|awaiting) payment|draft|trash)\b|^(?!.*return).*\bexpired\b|待(买家)?付款"
 _STATUS_HEADER = r"returned|((order|financial|item|payment) )?status|订单状态"
 _MARKS = ("x", "r", "✓", "✔", "√", "*")
 _FLAGS = dict.fromkeys(YES.to_pylist(), "returned") | dict.fromkeys(NO.to_pylist(), "kept")

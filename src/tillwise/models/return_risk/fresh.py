@@ -33,7 +33,7 @@ class FreshLines:
 
     @classmethod
     def read(cls, model: "ReturnRiskModel", tables: Tables) -> Self | None:
-        """Give None if the tables hold no history."""
+        """Give None if the tables hold nothing that training lacked."""
         returns, history = tables.get("returns"), tables.get("history")
         if returns is None and (history is None or history.empty):
             return None
@@ -52,6 +52,8 @@ class FreshLines:
             *([] if returns is None else [complete(returns)]),
         ]
         lines = _beside_training(bought, model.training, credits)
+        if lines.empty and returns is not None and "order_id" in returns and model.training.has_ids:
+            return None  # the returns are all from orders that are not known
         if not conventions.has_outcome_column(history):  # so that a credit finds the line that it marked then
             lines = lines.assign(returned=lines["returned"].mask(lines["was_returned_at"].notna(), 1))
         if credits:
@@ -65,11 +67,18 @@ class FreshLines:
             lines = lines[~unknown]
         if lines.empty:
             return None
-        returned_at, end = date_returns(lines, settings.return_delay_days, remarks)
-        was, said_kept = lines["was_returned_at"].to_numpy(), lines["returned"].to_numpy() == 0
+        was = lines["was_returned_at"]
+        exported_at = date_returns(lines, settings.return_delay_days, remarks)[1]
         # Only a column can take a return back. A ledger's credit may just lie outside this export.
-        taken_back = said_kept & (was < end.to_datetime64()) & conventions.has_outcome_column(history)
-        returned_at = np.where(np.isnat(was) | taken_back, returned_at.to_numpy(), was)
+        taken_back = (lines["returned"] == 0) & (was < exported_at) & conventions.has_outcome_column(history)
+        # Lines that only repeat what training had must not move the end, at which undated lines are scored.
+        news = ((lines["row"] == NEW) | ((lines["returned"] == 1) & was.isna()) | taken_back).to_numpy()
+        if not news.any():
+            return None
+        returned_at = was.to_numpy(copy=True)
+        returned_at[news], end = date_returns(lines[news], settings.return_delay_days, remarks)
+        if taken_back.any():
+            end = max(end, was[taken_back].max() + pd.Timedelta(seconds=1))
         lines = lines.assign(returned_at=returned_at, basket=baskets(lines))
         return cls(lines if model.training else _as_if_trained(lines, model.history.as_of), end)
 

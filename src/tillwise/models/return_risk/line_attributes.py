@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr, xlogy
+from scipy.special import bdtr, chdtrc, xlogy
 
 from tillwise.data.frames import Remarks
 from tillwise.data.ledger.charges import name_column
@@ -24,7 +24,13 @@ MOST_EXPLAINED = 0.6  # of the outcome's entropy: no fact known at checkout come
 _BEFORE = r"\b(prior|previous|prev|past|earlier|before|last|free|policy|window|expected|promised|estimated)\b"
 _EVENT = (
     r"\b(refund(ed|s)?|returned|rma|delivered|shipped|dispatched|fulfill?ed|cancell?ed|tracking|chargeback"
-    r"|complaint|restock\w*|return (reason|date|code|id|status|qty|quantity))\b|退款|退货|签收|收货时间"
+    r"|complaint|restock\w*|return (reason|date|code|id|status|qty|quantity|request\w*|initiated|approved))\b"
+    r"|退款|退货|签收|收货时间"
+)
+# These may be known at checkout, as a product's rating or margin is, so the header alone does not decide.
+_AFTERMATH = (
+    r"\b(reviews?|(?<!credit )rating|stars|feedback|satisfaction|csat|nps|support|tickets|profit|margin)\b"
+    r"|评分|评价|利润"
 )
 _SENT = r"\b(deliver|ship|dispatch|fulfil)|发货|签收"
 _PROGRESS = r"\b(status|state|deliver\w*|ship\w*|transit|rating|review|received|return\w*)\b|状态"
@@ -136,7 +142,21 @@ def _known_afterwards(values: pd.Series, lines: pd.DataFrame, end: pd.Timestamp)
     never = _picks_out(group, ~returned, basket)[group]
     if never[values.isna()].any() or (never.any() and re.search(_PROGRESS, header)):
         return "it marks lines that never come back, as those that were not delivered"
+    suspect = re.search(_AFTERMATH, header) and not re.search(_BEFORE, header)
+    if suspect and _follows_outcome(group, lines):
+        return "its header names something that a return can change, and it differs on returned lines"
     return _summarises_returns(values, lines, end)
+
+
+def _follows_outcome(group: np.ndarray, lines: pd.DataFrame) -> bool:
+    """Tell whether the groups' returns differ within products (chi-squared)."""
+    theirs = lines[["customer_id"]].assign(group=group).dropna()
+    if theirs["customer_id"].nunique() == len(theirs.drop_duplicates()) < len(theirs):
+        return False  # one value for each customer is a trait of theirs
+    returned = lines["returned_at"].notna()
+    rate = returned.groupby(lines["product_id"]).transform("mean")
+    excess, variance = np.bincount(group, returned - rate), np.bincount(group, rate * (1 - rate))
+    return bool(chdtrc(len(excess), np.sum(excess**2 / np.maximum(variance, 1e-9))) < CHANCE)
 
 
 def _groupings(values: pd.Series, lines: pd.DataFrame) -> list[np.ndarray]:

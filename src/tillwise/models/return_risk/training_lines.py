@@ -30,10 +30,19 @@ class TrainingLines:
     def has_guests(self) -> bool:
         return self.lines["customer_id"].hasnans
 
+    @cached_property
+    def has_ids(self) -> bool:
+        return bool(self.lines["order_id"].notna().any())
+
     def order_keys(self, lines: pd.DataFrame) -> np.ndarray:
-        """Identify each line's order by its customer and id, or else time. One that is new is negative."""
-        by_id, by_time = self._keys(lines)
-        return np.where(lines["order_id"].notna().to_numpy() & self._has_ids, by_id, by_time)
+        """Identify each line's order by its customer and id, or else time. One that is new is negative.
+
+        The day stands for the time where the line, or training, has no time of day.
+        """
+        by_id, by_time, by_day = self._keys(lines)
+        at = lines["ordered_at"]
+        by_date = np.where((at != at.dt.normalize()).to_numpy() & self._has_times, by_time, by_day)
+        return np.where(lines["order_id"].notna().to_numpy() & self.has_ids, by_id, by_date)
 
     def of_orders(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Find the lines of these orders, in time order, and give the key of each."""
@@ -54,23 +63,27 @@ class TrainingLines:
         found, first = np.unique(rows[places], return_index=True)
         return found, keys[places[first]]
 
-    def _keys(self, lines: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        customer, order, moment = (known.get_indexer(lines[name]) for name, known in self._distinct.items())
-        return PairIndex.key(customer, 2 * order), PairIndex.key(customer, 2 * moment + 1)
+    def _keys(self, lines: pd.DataFrame) -> list[np.ndarray]:
+        customer, *orders = (self._distinct[name].get_indexer(each) for name, each in _marks(lines).items())
+        return [PairIndex.key(customer, len(orders) * order + kind) for kind, order in enumerate(orders)]
 
     @cached_property
     def _distinct(self) -> dict[str, pd.Index]:
-        return {
-            name: pd.Index(self.lines[name].unique()) for name in ("customer_id", "order_id", "ordered_at")
-        }
+        return {name: pd.Index(values.unique()) for name, values in _marks(self.lines).items()}
 
     @cached_property
-    def _has_ids(self) -> bool:
-        return bool(self.lines["order_id"].notna().any())
+    def _has_times(self) -> bool:
+        return not self._distinct["ordered_at"].equals(self._distinct["day"])
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        """Both keys of every line in order, and the line of each."""
+        """All keys of every line in order, and the line of each."""
         keys = np.concatenate(self._keys(self.lines))
         order = keys.argsort()
         return keys[order], order % max(len(self), 1)
+
+
+def _marks(lines: pd.DataFrame) -> dict[str, pd.Series]:
+    """Give the customer, and then each thing by which an order of theirs may be known."""
+    marks = {name: lines[name] for name in ("customer_id", "order_id", "ordered_at")}
+    return marks | {"day": lines["ordered_at"].dt.normalize()}
