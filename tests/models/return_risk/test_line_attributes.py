@@ -77,7 +77,7 @@ def test_attributes_move_the_chance_and_give_reasons():
     )
     assert (chance[1:] > 1.4 * chance[0]).all()
     assert "this payment come back more" in reasons[1] and "this size come back more" in reasons[2]
-    with pytest.warns(UserWarning, match="orders lacks these columns.*payment"):
+    with pytest.warns(UserWarning, match="orders lacks these columns.*blank: payment\\."):
         assert model.predict(orders=lines.drop(columns="payment"))["return_probability"].notna().all()
 
 

@@ -86,9 +86,9 @@ class ReturnRiskModel(Model):
         from_orders = ["price"] if products.table["price"].equals(paid) else []
         return [name for name in products.attributes if name not in from_orders]
 
-    def partial_aggregate(self, task: str, rows: pd.DataFrame) -> pd.DataFrame | None:
-        absent = [name for name in self.attributes.names if name not in rows]
-        return pd.DataFrame({"absent": absent}) if task == "lines" and absent else None
+    def partial_aggregate(self, task: str, tables: Tables) -> pd.DataFrame | None:
+        absent = [name for name in self.attributes.names if task == "lines" and name not in tables["orders"]]
+        return pd.DataFrame({"absent": absent}) if absent else None
 
     def notes(self, task: str, tables: Tables) -> list[str]:
         if AGGREGATES not in tables:
