@@ -49,11 +49,6 @@ def buyers(lines: pd.DataFrame) -> np.ndarray:
     return pd.factorize(np.where(customer >= 0, customer, -1 - baskets(lines)))[0]
 
 
-def first_lines(basket: np.ndarray) -> np.ndarray:
-    """Find the first line of each basket, in the order of their numbers."""
-    return np.unique(basket, return_index=True)[1]
-
-
 def order_level_columns(orders: pd.DataFrame, basket: np.ndarray) -> list[str]:
     """List the outcomes and further columns that are filled on an order's first line alone."""
     later = pd.Series(basket).duplicated().to_numpy()

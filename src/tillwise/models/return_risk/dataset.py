@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tillwise.data.frames import Remarks, limit_columns, require_columns, require_shared_ids
+from tillwise.data.frames import Remarks, among, limit_columns, require_columns, require_shared_ids
 from tillwise.data.ledger.charges import names_of
 from tillwise.data.ledger.conventions import Conventions
 from tillwise.data.ledger.lines import baskets, buyers
@@ -147,7 +147,7 @@ def paper_holdout(data: ReturnRiskDataset, fold: int, folds: int, seed: int) -> 
     pairs = _returned_pairs(lines).sort_values(["customer_id", "product_id"])
     held = pairs[np.random.default_rng(seed).permutation(len(pairs)) % folds == fold]
     returned = lines[lines["returned_at"].notna()]
-    hidden = pd.MultiIndex.from_frame(returned[held.columns]).isin(pd.MultiIndex.from_frame(held))
+    hidden = among(returned, held, list(held))
     return Holdout(replace(data, lines=lines.drop(returned.index[hidden])), held)
 
 

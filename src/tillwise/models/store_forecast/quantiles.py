@@ -39,17 +39,14 @@ class Quantiles:
         stop = max(backtest.origins, default=0) + 1
         closures = Closures.fit(panel, encoding, stop)
         whole = not np.nan_to_num(panel.units[:, :stop] % 1).any()
-        origins = [
-            (
-                History.at(panel, encoding, closures, origin),
-                {n: x[:, index] for n, x in backtest.forecasts.items()},
-            )
-            for index, origin in enumerate(backtest.origins)
-        ]
-        periods = [_of_periods(history, blend, forecasts) for history, forecasts in origins]
-        of_periods = ErrorModel.fit(list(zip(periods, actual, strict=True)), PERIOD_SLOPES)
-        fitted = cls(closures, of_periods, ErrorModel.fit([], SUM_SLOPES), whole)
-        demands = [fitted.demand(blend, forecasts, history) for history, forecasts in origins]
+        unfitted = cls(closures, ErrorModel.fit([], PERIOD_SLOPES), ErrorModel.fit([], SUM_SLOPES), whole)
+        demands = []
+        for index, origin in enumerate(backtest.origins):
+            forecasts = {name: each[:, index] for name, each in backtest.forecasts.items()}
+            demands.append(unfitted.demand(blend, forecasts, History.at(panel, encoding, closures, origin)))
+        periods = [(demand.periods, sold) for demand, sold in zip(demands, actual, strict=True)]
+        fitted = replace(unfitted, of_periods=ErrorModel.fit(periods, PERIOD_SLOPES))
+        demands = [replace(demand, quantiles=fitted) for demand in demands]
         covers = np.unique(np.geomspace(2, max(2, encoding.horizon), FITTED_COVERS).round().astype(int))
         sums = [
             (_of_sums(demand, cover), sold[:, :cover].sum(axis=1))

@@ -69,12 +69,10 @@ class Question:
             rows = with_columns(pd.DataFrame(), (each for each in FORECAST.outputs if not each.optional))
             asked = dict.fromkeys(map(quantile_name, self.model.settings.quantiles), 0.0)
             return rows.astype({"horizon": int}).assign(**asked)
-        quiet = self._stocked[
-            among(self._stocked, sales, ["product_id"]) & ~among(self._stocked, sales, SERIES)
-        ]
-        return self._compared(
-            pd.concat([sales, self._blank_rows(quiet)], ignore_index=True) if len(quiet) else sales
-        )
+        if len(stocked := self._stocked):
+            quiet = stocked[among(stocked, sales, ["product_id"]) & ~among(stocked, sales, SERIES)]
+            sales = pd.concat([sales, self._blank_rows(quiet)], ignore_index=True) if len(quiet) else sales
+        return self._compared(sales)
 
     def combiner(self) -> Combiner | None:
         if AGGREGATES not in self.tables:

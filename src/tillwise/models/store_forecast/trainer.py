@@ -18,6 +18,7 @@ from tillwise.models.store_forecast.evaluation import actuals, backtest_errors, 
 from tillwise.models.store_forecast.members.kinds import member_class
 from tillwise.models.store_forecast.members.member import Fitting, Member
 from tillwise.models.store_forecast.model import ForecastModel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.replay import Replay
 from tillwise.models.store_forecast.settings import NETWORK, ForecastSettings
 
@@ -40,7 +41,8 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         """Try the network alone, since only its settings are swept."""
         validated = self.dataset.split.validated
         forecasts = self._alone(member_class(NETWORK), validated, Fitting(settings, callbacks))
-        return backtest_errors(self._actuals(validated), forecasts)
+        demand = with_demand(self.dataset.panel, self.dataset.encoding, validated.stop)
+        return backtest_errors(self._actuals(demand, validated), forecasts)
 
     def fit(self, settings: ForecastSettings, callbacks: Callbacks) -> ForecastModel:
         return self._fit_before(self.dataset.split.test, settings, callbacks)
@@ -102,8 +104,7 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         device = getattr(ensemble.members.get(NETWORK), "device", "cpu")
         return ForecastModel(settings, encoding, ensemble, archive, self.dataset.directory, device)
 
-    def _actuals(self, targets: range, scored: int = 0) -> np.ndarray:
-        demand = with_demand(self.dataset.panel, self.dataset.encoding, targets.stop)
+    def _actuals(self, demand: Panel, targets: range, scored: int = 0) -> np.ndarray:
         actual = actuals(demand, targets, self.dataset.encoding.horizon, scored)
         if np.isnan(actual[..., 0]).all():
             raise InputError("No series of sales runs through the periods held out. Give a longer history.")
@@ -124,7 +125,7 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         demand = with_demand(panel, encoding, split.end)
         sold, lengths = actuals(demand, split.tested, cover), average_lengths(encoding.calendar.seasonality)
         return _Tested(
-            {"units": self._actuals(split.tested, split.scored)} | _stacked(columns),
+            {"units": self._actuals(demand, split.tested, split.scored)} | _stacked(columns),
             _stacked(members),
             Replay.of(demand, origins, sold, np.stack(stock, 1), level, lengths),
         )
