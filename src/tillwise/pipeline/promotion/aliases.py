@@ -62,8 +62,8 @@ def decide(model: str, number: int, approved: bool, who: str) -> tuple[str, bool
         return f"Version {number} is the champion.", True
 
 
-def promote(model: str, number: int, why: str = "") -> str:
-    registry = Registry(model)
+def promote(model: str, number: int, why: str = "", who: str | None = None) -> str:
+    registry, who = Registry(model), who or getpass.getuser()
     with exclusive(model):
         version, champion = registry.version(number), registry.champion()
         if champion and champion.number == number:
@@ -75,14 +75,14 @@ def promote(model: str, number: int, why: str = "") -> str:
             )
         why = why or "promoted by hand"
         if version.passed:
-            _crown(registry, version, "promote", getpass.getuser(), why)
+            _crown(registry, version, "promote", who, why)
             return f"Version {number} is the champion of {model}."
-        _crown(registry, version, "override", getpass.getuser(), f"{why}, overriding the gate")
+        _crown(registry, version, "override", who, f"{why}, overriding the gate")
         return f"Version {number} is the champion of {model}, overriding the gate. {version.reasons}"
 
 
-def rollback(model: str, why: str = "") -> str:
-    registry = Registry(model)
+def rollback(model: str, why: str = "", who: str | None = None) -> str:
+    registry, who = Registry(model), who or getpass.getuser()
     with exclusive(model):
         champion, versions = registry.champion(), {version.number: version for version in registry.versions()}
         for number in reversed(succession(history(registry))):
@@ -90,7 +90,7 @@ def rollback(model: str, why: str = "") -> str:
             if earlier is None or earlier == champion or not earlier.passed:
                 continue
             if not (champion and _would_displace_real(earlier, champion)):
-                _crown(registry, earlier, "rollback", getpass.getuser(), why or "rolled back by hand")
+                _crown(registry, earlier, "rollback", who, why or "rolled back by hand")
                 return f"Version {number} is the champion of {model} again."
     raise InputError(
         f"{model} has no earlier champion that passed the gate to go back to. "
