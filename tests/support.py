@@ -1,11 +1,15 @@
 """What tests of the pipeline, the CLI and the DAGs share."""
 
 import json
+import os
+import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 from click.testing import CliRunner
 
@@ -58,3 +62,13 @@ def runs(experiment=SEGMENTS, **tags):
 
     found = client().search_runs([client().get_experiment_by_name(experiment).experiment_id])
     return [run for run in reversed(found) if tags.items() <= run.data.tags.items()]
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as browser:
+        yield browser

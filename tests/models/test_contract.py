@@ -29,6 +29,9 @@ from tillwise.models.stored import StoredModel, difference, load_example, read_m
 from tillwise.orchestration.deploy.api import answers, direct_session
 from tillwise.orchestration.deploy.processes import Processes
 from tillwise.pipeline.config.options import MonitorOptions, training_groups
+from tillwise.pipeline.training.baselines import baselines_section
+from tillwise.pipeline.training.bundle import Record
+from tillwise.report.blocks import Grid
 from tillwise.tracking.serving import nest
 
 SCALE = 0.2
@@ -263,3 +266,14 @@ def test_specs_import_nothing_heavy():
     )
     imported = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     assert not {"numpy", "pandas", "torch"} & set(imported.split())
+
+
+def test_the_report_leads_with_a_few_measures_in_plain_words(fitted):
+    record, spec = Record.load(fitted.bundle), spec_of(fitted.kind)
+    assert set(record.baselines) <= set(spec.baselines)
+    grids = [block for block in baselines_section(record).blocks if isinstance(block, Grid)]
+    for objective, grid in zip(spec.objectives, [grid for grid in grids if not grid.folded], strict=True):
+        assert grid.header[1:] == [measure.words for measure in objective.measures]
+        assert 3 <= len(objective.measures) <= 4 and "_" not in "".join(grid.header)
+        assert not {spec.baselines[name] for name in record.ablations} & {row[0] for row in grid.rows}
+    assert set(record.metrics) <= {row[0] for row in grids[-1].rows}

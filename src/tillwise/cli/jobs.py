@@ -142,11 +142,12 @@ def _print_registered(registered: "Registered", out: Path | None) -> None:
 
 def _print_record(record: "Record", lines: list[str]) -> None:
     from tillwise.cli.display import print_grid
-    from tillwise.pipeline.training.report import alerts, comparisons, standings
+    from tillwise.pipeline.training.baselines import comparisons, standings
+    from tillwise.pipeline.training.report import alerts
 
     click.echo("\n".join([*alerts(record), record.headline, "", *lines, ""]))
     click.echo("\n".join(standings(record)))
-    for grid in comparisons(record, most_metrics=6):
+    for grid in comparisons(record):
         click.echo()
         print_grid(grid)
 

@@ -11,6 +11,15 @@ from tillwise.settings import Options, Settings
 
 
 @dataclass(frozen=True)
+class Measure:
+    """A metric as a report shows it."""
+
+    metric: str
+    words: str
+    format: str | None = None  # such as `.1%`
+
+
+@dataclass(frozen=True)
 class Objective:
     """A metric that the sweep optimises and the gate checks."""
 
@@ -23,8 +32,12 @@ class Objective:
     compared_at: tuple[str, ...] = ()
     # The tasks that alone rest on it, if the version may serve its others when this objective fails.
     only_for: tuple[str, ...] = ()
-    # The metrics to tabulate beside it. Empty means all that its baselines have.
-    shown_with: tuple[str, ...] = ()
+    # The three or four that a report leads with, this objective's first.
+    measures: tuple[Measure, ...] = ()
+
+    @property
+    def shown(self) -> tuple[Measure, ...]:
+        return self.measures or (Measure(self.metric, self.metric),)
 
     def lead(self, ours: float, theirs: float) -> float:
         """Measure how far `ours` is ahead of `theirs`; negative when behind."""
@@ -61,6 +74,7 @@ class Spec:
     outcome: str | None = None  # the column that, once it arrives, shows how earlier scores did
     # Optional tables that hold better evidence, each with the objectives of a run that is given it.
     objectives_with: dict[str, tuple[Objective, ...]] = field(default_factory=dict, hash=False)
+    baselines: dict[str, str] = field(default_factory=dict, hash=False)  # plain words for each, by name
     format_version: int = 1  # of the stored `Dataset` and `Model`; see `Migrating`
     has_study: bool = False  # whether `Trainer.study_cases` gives work to fan out
     extra: str | None = None  # the optional install that the model needs; the demo skips such models

@@ -20,6 +20,7 @@ class Grid:
     rows: list[list[str]]
     numeric: list[bool]  # by column
     caption: str = ""
+    folded: bool = False  # shown only when the reader opens it
 
     @classmethod
     def of(

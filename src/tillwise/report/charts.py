@@ -26,7 +26,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "date.converter": "concise",
-    "font.size": 9,
+    "font.size": 10,
     "grid.color": "#eceef1",
     "legend.frameon": False,
     "svg.fonttype": "none",

@@ -2,7 +2,7 @@
 
 from tillwise.data.schema import Column, Table
 from tillwise.models.entity_tagger.settings import TaggerDataSettings, TaggerSettings
-from tillwise.models.spec import Objective, Spec, Task
+from tillwise.models.spec import Measure, Objective, Spec, Task
 
 
 def _tagged(name: str, purpose: str, optional: bool = False) -> Table:
@@ -31,6 +31,12 @@ SPANS = (
     Column("confidence", "number", "The probability of the span's least certain tag."),
 )
 
+MEASURES = (
+    Measure("f1", "overall match", ".1%"),
+    Measure("precision", "tags that are right", ".1%"),
+    Measure("recall", "entities found", ".1%"),
+)
+
 SPEC = Spec(
     title="Entity tagger",
     question="Which brands, products and other entities does this text name?",
@@ -43,7 +49,12 @@ SPEC = Spec(
     data_settings=TaggerDataSettings,
     settings=TaggerSettings,
     # `plain_head` is an ablation, so it is no simple baseline.
-    objectives=(Objective("f1", "higher", "chance", simple_baselines=("dictionary",)),),
+    objectives=(Objective("f1", "higher", "chance", simple_baselines=("dictionary",), measures=MEASURES),),
+    baselines={
+        "chance": "spans placed by chance",
+        "dictionary": "a word list",
+        "plain_head": "BERT with a plain head",
+    },
     tasks=(Task("spans", (TEXTS,), SPANS),),
     trials=0,  # a trial is a whole training run, which takes minutes on a CPU
     extra="tagger",

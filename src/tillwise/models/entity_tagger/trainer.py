@@ -70,7 +70,9 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
         sections = report.sections(predictions.assign(row=compared["row"]), texts, taught)
         baselines = {name: scores.metrics for name, scores in others.items()}
         replicates = {name: scores.replicates for name, scores in {"model": ours, **others}.items()}
-        return Evaluation(ours.metrics, baselines, predictions, headline, sections, replicates)
+        return Evaluation(
+            ours.metrics, baselines, predictions, headline, sections, replicates, ablations=["plain_head"]
+        )
 
     def _lexicon(self, split: Split) -> Lexicon:
         return Lexicon.fit(split.passages, split.tags, len(self.dataset.labels), self.dataset.word_lists)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tillwise.data.ledger.schema import ORDERS, RETURNS
 from tillwise.data.schema import Column, Table
 from tillwise.models.return_risk.settings import Costs, DataSettings, ReturnSettings
-from tillwise.models.spec import Objective, Spec, Task
+from tillwise.models.spec import Measure, Objective, Spec, Task
 
 _CUSTOMER_ID = Column("customer_id", "id")
 _PRODUCT_ID = Column("product_id", "id")
@@ -67,9 +67,22 @@ LISTS = Objective(
     "popularity",
     simple_baselines=("buy_again", "item_cf", "user_cf", "svd", "nmf"),
     only_for=("lists", "similar_customers"),
+    measures=(
+        Measure("ndcg_at_15", "ranking of a customer's list"),
+        Measure("precision_at_15", "listed products that came back", ".1%"),
+        Measure("recall_at_15", "returned products that were listed", ".1%"),
+    ),
 )
 LINES = Objective(
-    "log_loss_to_date", "lower", "overall_rate", simple_baselines=("customer_rate", "product_rate")
+    "log_loss_to_date",
+    "lower",
+    "overall_rate",
+    simple_baselines=("customer_rate", "product_rate"),
+    measures=(
+        Measure("log_loss_to_date", "error of a line's probability"),
+        Measure("roc_auc", "returned lines ranked above kept ones", ".1%"),
+        Measure("calibration_error_to_date", "gap between predicted and real rates", ".1%"),
+    ),
 )
 
 SPEC = Spec(
@@ -79,6 +92,18 @@ SPEC = Spec(
     data_settings=DataSettings,
     settings=ReturnSettings,
     objectives=(LISTS, LINES),
+    baselines={
+        "popularity": "the most returned products",
+        "buy_again": "the customer's recent purchases",
+        "item_cf": "similar products",
+        "user_cf": "similar customers",
+        "svd": "factors by SVD",
+        "nmf": "factors by NMF",
+        "overall_rate": "the shop's return rate",
+        "customer_rate": "the customer's return rate",
+        "product_rate": "the product's return rate",
+        "without_the_walk": "the model without the random walk",
+    },
     tasks=(
         Task(
             "lists",

@@ -106,6 +106,7 @@ class ReturnRiskTrainer(Trainer[ReturnRiskDataset, ReturnSettings, ReturnRiskMod
             sections,
             {name: side.replicates for name, side in sides.items()},
             [enough_customers(tested)],
+            ablations=["without_the_walk"],
         )
 
     def _test_start(self, settings: ReturnSettings) -> pd.Timestamp:

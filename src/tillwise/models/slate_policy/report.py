@@ -8,18 +8,11 @@ from tillwise.models.noise import margin, printed_standing
 from tillwise.models.slate_policy.evaluation import Comparison, Gain
 from tillwise.models.slate_policy.settings import TRAITS
 from tillwise.models.slate_policy.simulation.world import World
+from tillwise.models.slate_policy.spec import POLICIES
 from tillwise.models.slate_policy.study import FINDINGS, GRID, HOLDS, by_seed, verdict
 from tillwise.report.blocks import Block, Figure, Grid, Section, show
 from tillwise.report.charts import COLOURS, GREY, chart, shorten
 
-POLICIES = {
-    "model": "the learned policy",
-    "random": "random slates",
-    "shop_order": "the shop's own order",
-    "click_rate": "the click-rate ranking",
-    "most_interesting": "the most interesting products",
-    "myopic": "the best immediate reward",
-}
 TOPICS_SHOWN = 20
 PLOTTED = {
     "profit": "Profit a visit",
@@ -141,7 +134,7 @@ def _topic_mix(shown: pd.DataFrame) -> Figure:
         axes.set_yticks(places, [shorten(topic) for topic in shares.index])
         axes.xaxis.set_major_formatter("{x:.0%}")
         axes.invert_yaxis()
-        axes.figure.legend(loc="outside lower center", ncols=3, fontsize=8)
+        axes.figure.legend(loc="outside lower center", ncols=3, fontsize=9)
 
     cut = f", for the top {len(shares)} of {len(shown):,}" if len(shares) < len(shown) else ""
     caption = f"Each topic's share of the items shown{cut}."
@@ -171,7 +164,7 @@ def _plot(study: pd.DataFrame, measure: str, title: str) -> Figure:
         axes.set_ylim(bottom=0)
         if measure == "click_rate":
             axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, fontsize=8)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, fontsize=9)
 
     return chart(title, draw, f"The mean and range over seeds, of which there are {study['seed'].nunique()}.")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tillwise.data.schema import Column, Table
 from tillwise.models.slate_policy.settings import SlateSettings, WorldSettings
-from tillwise.models.spec import Objective, Spec, Task
+from tillwise.models.spec import Measure, Objective, Spec, Task
 
 _SESSION = Column("session_id", "id", "One visit.")
 _PRODUCT = Column("product_id", "id", "The product.")
@@ -63,6 +63,26 @@ CANDIDATES = Table(
     "candidates", "The products that may be shown.", (_PRODUCT, _TOPIC, _PRICE, _QUALITY, _OWNER)
 )
 
+POLICIES = {
+    "model": "the learned policy",
+    "random": "random slates",
+    "shop_order": "the shop's own order",
+    "click_rate": "the click-rate ranking",
+    "most_interesting": "the most interesting products",
+    "myopic": "the best immediate reward",
+}
+_SIMULATED = (
+    Measure("episode_return", "reward a visit"),
+    Measure("profit", "profit a visit"),
+    Measure("satisfaction", "satisfaction a visit"),
+    Measure("click_rate", "slates with a click", ".1%"),
+)
+_REPLAYED = (
+    Measure("hit_rate", "clicks that it ranked near the top", ".1%"),
+    Measure("replayed_value", "value of the replayed clicks"),
+    Measure("log_loss", "error of a click's probability"),
+)
+
 SPEC = Spec(
     title="Slate policy",
     question="Which slate earns most, and for which kind of consumer?",
@@ -70,16 +90,19 @@ SPEC = Spec(
     data_settings=WorldSettings,
     settings=SlateSettings,
     # `myopic` is told the reward rule, so it is no simple baseline.
-    objectives=(Objective("episode_return", "higher", "random", simple_baselines=("most_interesting",)),),
+    objectives=(
+        Objective(
+            "episode_return", "higher", "random", simple_baselines=("most_interesting",), measures=_SIMULATED
+        ),
+    ),
+    baselines=POLICIES,
     tasks=(
         Task("sessions", (SESSIONS, CANDIDATES), _SLATES, key=("session_id",)),
         Task("events", (EVENTS_SO_FAR, CANDIDATES), _SLATES, key=("session_id",)),
     ),
     trials=3,
     # Replay favours whatever the shop put on top, so the click-rate ranking has a check of its own.
-    objectives_with={
-        "events": (Objective("hit_rate", "higher", "random", shown_with=("replayed_value", "log_loss")),)
-    },
+    objectives_with={"events": (Objective("hit_rate", "higher", "random", measures=_REPLAYED),)},
     format_version=2,  # adds the datasets and models of `fitted`, and leaves the others as they were
     has_study=True,
 )

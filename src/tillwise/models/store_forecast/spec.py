@@ -3,7 +3,7 @@
 from tillwise.data.ledger.schema import orders_in_place_of
 from tillwise.data.schema import Column, Table
 from tillwise.knowledge.schema import TRIPLES
-from tillwise.models.spec import Objective, Spec, Task
+from tillwise.models.spec import Measure, Objective, Spec, Task
 from tillwise.models.store_forecast.settings import DataSettings, ForecastSettings, ScoringSettings
 
 SALES = Table(
@@ -110,6 +110,12 @@ FORECAST = Task(
 )
 
 SIMPLE_BASELINES = ("moving_average", "seasonal_naive", "seasonal_average", "planned_average", "pooled_mean")
+MEASURES = (
+    Measure("rmse", "error that stresses large misses"),
+    Measure("mae", "average miss, in units"),
+    Measure("wape", "misses as a share of sales", ".1%"),
+    Measure("bias", "total over or under", "+.1%"),
+)
 
 SPEC = Spec(
     title="Store forecast",
@@ -117,7 +123,21 @@ SPEC = Spec(
     tables=(SALES, ORDERS, STORES, PRODUCTS, TRIPLES),
     data_settings=DataSettings,
     settings=ForecastSettings,
-    objectives=(Objective("rmse", "lower", "last_value", SIMPLE_BASELINES),),
+    objectives=(Objective("rmse", "lower", "last_value", SIMPLE_BASELINES, measures=MEASURES),),
+    baselines={
+        "last_value": "the latest period",
+        "moving_average": "a moving average",
+        "seasonal_naive": "the same time last season",
+        "seasonal_average": "the mean of past seasons",
+        "planned_average": "the mean of periods with the same plan",
+        "pooled_mean": "one mean for all series",
+        "shallow_network": "the paper's shallow network",
+        "gcn_lstm": "the network alone",
+        "no_graph": "the network without neighbours",
+        "regression": "the regression alone",
+        "trees": "the trees alone",
+        "seasonal": "the seasonal method alone",
+    },
     tasks=(FORECAST,),
     trials=3,
     scoring_settings=ScoringSettings,

@@ -169,7 +169,8 @@ class Approval(ApprovalOperator):
             )
         from tillwise.pipeline.job import Job
         from tillwise.pipeline.promotion.register import judged_record
-        from tillwise.pipeline.training.report import alerts, standings
+        from tillwise.pipeline.training.baselines import standings
+        from tillwise.pipeline.training.report import alerts
 
         job = Job.load(registered["job"])
         record = judged_record(job, registered["version"])

@@ -17,8 +17,8 @@ from tillwise.models.stored import StoredModel
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.promotion.exports import Export, changes
 from tillwise.pipeline.promotion.gaps import Gap
+from tillwise.pipeline.training.baselines import CHAMPION_SETTINGS
 from tillwise.pipeline.training.bundle import Record, Verdict
-from tillwise.pipeline.training.report import CHAMPION_SETTINGS
 from tillwise.pipeline.training.trials import finite
 from tillwise.progress import Progress
 from tillwise.report.blocks import Grid

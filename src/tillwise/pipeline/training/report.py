@@ -1,29 +1,22 @@
-"""The parts of the report that every model shares: data, baselines, gate and settings."""
+"""The parts of the report that every model shares: data, gate and settings."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
 
 from tillwise.data.frames import Remarks
-from tillwise.models.noise import Standing, printed_standing
-from tillwise.models.spec import Objective
+from tillwise.pipeline.training.baselines import baselines_section
 from tillwise.pipeline.training.bundle import Record, Verdict
 from tillwise.pipeline.training.extract import Extracted
 from tillwise.pipeline.training.trials import best_settings
 from tillwise.report.blocks import Block, Grid, Section, show
 from tillwise.report.page import render
 
-CHAMPION_SETTINGS = "champion_settings"  # the baseline that the gate adds
 SYNTHETIC = "Synthetic data: this run used the made-up sample shop, and says nothing about your own."
 HELD = "A person must look before this version replaces the champion."
-_WORDS: dict[Standing, str] = {  # the worst standing is the one to tell
-    "worse": "The baseline {} beats the model",
-    "level": "The model is level with the baseline {}",
-    "better": "The model beats every baseline",
-}
 
 
 def write_report(record: Record, folder: Path) -> None:
@@ -31,7 +24,7 @@ def write_report(record: Record, folder: Path) -> None:
     sections = [
         data_section(job.tables, Remarks(record.notes, record.left_out)),
         *record.sections[:1],
-        Section("Against the baselines", [*standings(record), *comparisons(record)]),
+        baselines_section(record),
         *record.sections[1:],
         *([_gate(record.verdict)] if record.verdict else []),
         *([record.sweep] if record.sweep else []),
@@ -53,46 +46,6 @@ def alerts(record: Record) -> list[str]:
     for reasons, tasks in groupby(verdict.failed_tasks, verdict.failed_tasks.get):
         found.append(f"It failed the gate for {' and '.join(tasks)}, and passed for the rest. {reasons}")
     return found + [" ".join([HELD, *verdict.holds])] * bool(verdict.holds)
-
-
-def standings(record: Record) -> list[str]:
-    """Write a sentence for each objective, which claims no lead that is within the noise."""
-    return [_standing(record, objective) for objective in record.job.spec.objectives]
-
-
-def _standing(record: Record, objective: Objective) -> str:
-    metric = objective.metric
-    own = (CHAMPION_SETTINGS, *record.ablations)
-    rivals = {name: m[metric] for name, m in record.baselines.items() if metric in m and name not in own}
-    if metric not in record.metrics or not rivals:
-        return f"{metric} could not be measured on the test rows."
-    ours = record.metrics[metric]
-
-    def against(name: str) -> Standing:
-        theirs = rivals[name]
-        return printed_standing(ours, theirs, objective.lead(ours, theirs), record.noise(name, metric))
-
-    best = min(
-        rivals, key=lambda name: (list(_WORDS).index(against(name)), objective.lead(ours, rivals[name]))
-    )
-    return (
-        f"{_WORDS[against(best)].format(best)} on {metric} ({objective.better} is better): "
-        f"{show(ours)} for the model, {show(rivals[best])} for {best}."
-    )
-
-
-def comparisons(record: Record, most_metrics: int | None = None) -> list[Grid]:
-    """Tabulate the model beside the baselines of each objective, on the metrics that they share."""
-    grids = []
-    for objective in record.job.spec.objectives:
-        metric = objective.metric
-        rows = {name: scores for name, scores in record.scores.items() if metric in scores or name == "model"}
-        rivals = [scores for name, scores in rows.items() if name not in ("model", CHAMPION_SETTINGS)]
-        shared = [name for name in record.metrics if any(name in scores for scores in rivals)]
-        names = list(dict.fromkeys([metric, *(objective.shown_with or shared)]))[:most_metrics]
-        cells = [[row, *(scores.get(name, math.nan) for name in names)] for row, scores in rows.items()]
-        grids.append(Grid.of("", pd.DataFrame(cells, columns=["", *names])))
-    return grids
 
 
 def data_section(tables: Mapping[str, Extracted], remarks: Remarks) -> Section:
@@ -138,6 +91,5 @@ def _settings(record: Record) -> Section:
         if name in job.spec.settings.model_fields
     ]
     trace = f"Data fingerprint {job.fingerprint}, code {job.code_version}, trained on {training.device}."
-    return Section(
-        "Settings", [Grid.of("", pd.DataFrame(rows, columns=["setting", "value", "from", "meaning"])), trace]
-    )
+    grid = Grid.of("Every setting", pd.DataFrame(rows, columns=["setting", "value", "from", "meaning"]))
+    return Section("Settings", [replace(grid, folded=True), trace])

@@ -8,7 +8,8 @@ from tillwise.models.slate_policy.fitted.description import consumers, listed
 from tillwise.models.slate_policy.fitted.estimates import Estimate
 from tillwise.models.slate_policy.fitted.evaluation import Evidence
 from tillwise.models.slate_policy.fitted.world import FittedWorld
-from tillwise.models.slate_policy.report import POLICIES, earnings, gains_grid
+from tillwise.models.slate_policy.report import earnings, gains_grid
+from tillwise.models.slate_policy.spec import POLICIES
 from tillwise.report.blocks import Figure, Grid, Section, show
 from tillwise.report.charts import COLOURS, GREY, chart
 
