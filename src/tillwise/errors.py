@@ -1,7 +1,9 @@
 """Errors that the CLI prints with no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from zipfile import BadZipFile
 
 
 class InputError(ValueError):
@@ -12,8 +14,23 @@ class NonFiniteError(InputError):
     """A fit diverged. A sweep counts the trial as failed and carries on."""
 
 
+class DamagedError(InputError):
+    """Stored files are missing, or cannot be read. The message is the cause, for the caller to word."""
+
+
 class ServerError(RuntimeError):
-    """A server did not start, or stopped. The CLI prints the message and exits 1."""
+    """A server or a disk let us down. The CLI prints the message and exits 1."""
+
+
+@contextmanager
+def reading_stored() -> Iterator[None]:
+    """Turn the many ways in which a missing or truncated file fails into one."""
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except (OSError, KeyError, ValueError, EOFError, BadZipFile) as error:
+        raise DamagedError(f"a stored file cannot be read: {error}") from None
 
 
 def closest(typed: str, known: Iterable[str]) -> str | None:

@@ -40,6 +40,14 @@ def replacing(target: Path) -> Iterator[Path]:
         publish(drafts / target.name, target)
 
 
+def keep_private(path: Path) -> Path:
+    """Take away all access but the owner's. Another's file, or one on a drive with no modes, is left."""
+    if (mode := path.stat().st_mode) & 0o077:
+        with suppress(OSError):
+            path.chmod(mode & 0o700)
+    return path
+
+
 def read_files(folder: Path) -> Files:
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

@@ -2,8 +2,10 @@
 
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 from tillwise.errors import InputError
+from tillwise.files import keep_private
 
 DEFAULT_PORTS = {"airflow": 8080, "mlflow": 5000}
 
@@ -19,9 +21,23 @@ def home() -> Path:
 
 
 def folder(name: str) -> Path:
+    """Make a folder in the workspace. It is private too, since a workspace made beforehand may not be."""
     path = home() / name
     path.mkdir(parents=True, exist_ok=True)
-    return path
+    return keep_private(path)
+
+
+def sqlite_url(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"  # a ? would end the path
+
+
+def study_url() -> str:
+    if server := study_server():
+        return server
+    database = home() / "optuna.db"
+    if not database.exists():
+        database.touch()
+    return sqlite_url(keep_private(database))
 
 
 def shipped(name: str) -> Path:

@@ -7,6 +7,7 @@ import click
 
 from tillwise.cli import graph, jobs, registry, servers
 from tillwise.errors import InputError, ServerError
+from tillwise.faults import explain
 from tillwise.startup import tune_process
 
 
@@ -22,6 +23,12 @@ class _Group(click.Group):
             raise _Refusal(str(error)) from None
         except ServerError as error:
             raise click.ClickException(str(error)) from None
+        except Exception as error:
+            if line := explain(error):
+                raise click.ClickException(line) from None
+            if isinstance(error, EOFError):  # which click would take for Ctrl-D, and hide
+                raise RuntimeError("A file ended early.") from error
+            raise
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

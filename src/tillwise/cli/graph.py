@@ -86,10 +86,10 @@ def query(
 
 
 def _workspace_graph() -> str:
-    from tillwise.knowledge.triples import workspace_folder
+    from tillwise.knowledge.triples import TRIPLES_FILE, workspace_folder
 
     real, sample = workspace_folder(synthetic=False), workspace_folder(synthetic=True)
-    if sample.exists() and not real.exists():
+    if (sample / TRIPLES_FILE).exists() and not (real / TRIPLES_FILE).exists():
         click.echo("This is the graph of the made-up sample shop.", err=True)
         return str(sample)
     return str(real)

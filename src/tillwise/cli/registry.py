@@ -27,9 +27,13 @@ def status(model: str | None, as_json: bool) -> None:
     for name, state in models.items():
         aliases = {state[alias]: alias for alias in ("challenger", "champion") if state[alias]}
         shown = state["versions"] if model else sorted(aliases) or state["versions"][-1:]
+        aliases = {n: alias + " (DAMAGED)" * (str(n) in state["damaged"]) for n, alias in aliases.items()}
         rows += [[name, str(n), aliases.get(n, ""), *_describe(state["details"][str(n)])] for n in shown]
         rows += [] if shown else [[name, "none", *[""] * 5]]
     _print(["model", "version", "alias", "gate", "data", "age", "test metrics"], rows)
+    for state in models.values():
+        for why in state["damaged"].values():
+            click.echo(why)
     if model and (events := models[model]["history"]):
         click.echo()
         header = ["when", "action", "version", "who", "why"]
@@ -94,8 +98,12 @@ def clean(days: float) -> None:
     """Free old intermediates. Versions and reports are never touched."""
     from tillwise.pipeline.maintenance import clean as clean_store
 
-    count, size = clean_store(days)
+    count, size, starting = clean_store(days)
     click.echo(f"Removed {count:,} intermediates, which held {size / 1e6:,.1f} MB.")
+    if starting:
+        click.echo(
+            "A run is starting and may need any table or features, so those are all kept. Try again soon."
+        )
 
 
 COMMANDS = (status, promote, rollback, clean)

@@ -24,6 +24,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, TypeAdapter
 
+from tillwise.errors import reading_stored
+
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 _VERSION_FILE = "format.json"
@@ -71,7 +73,7 @@ class State:
     @classmethod
     def load(cls, folder: Path) -> Self:
         stamp = folder / _VERSION_FILE
-        with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
+        with reading_stored(), np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
             return cls(
                 {path.stem: pd.read_parquet(path) for path in sorted(folder.glob("*.parquet"))},
                 dict(arrays),

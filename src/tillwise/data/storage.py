@@ -84,7 +84,7 @@ class File:
         if packing != "zip":
             return compr[packing](io.BytesIO(data), mode="rb")
         archive = zipfile.ZipFile(io.BytesIO(data))
-        names = [name for name in archive.namelist() if not (name.endswith("/") or _is_hidden(name))]
+        names = [name for name in archive.namelist() if not (name.endswith("/") or is_hidden(name))]
         if len(names) != 1:
             raise InputError(
                 f"{self.place} holds {len(names)} files. Unpack it, and give the file or folder."
@@ -158,7 +158,7 @@ def find_files(address: str, limited: bool = True) -> list[File]:
         sizes = {
             name: facts["size"]
             for name, facts in found.items()
-            if facts["type"] != "directory" and not _is_hidden(name[len(root) :]) and not name.endswith("/")
+            if facts["type"] != "directory" and not is_hidden(name[len(root) :]) and not name.endswith("/")
         }
         if not sizes:
             near = filesystem.ls(root, detail=False) if filesystem.isdir(root) else []
@@ -173,7 +173,7 @@ def find_files(address: str, limited: bool = True) -> list[File]:
     ]
 
 
-def _is_hidden(path: str) -> bool:
+def is_hidden(path: str) -> bool:
     """Tell whether a path is hidden, like Spark's _SUCCESS, Excel's ~$book.xlsx or macOS's ._orders.csv."""
     return any(part.startswith((".", "_", "~$")) for part in path.split("/"))
 

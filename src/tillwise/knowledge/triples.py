@@ -81,7 +81,7 @@ def _frame(*columns: pd.Series | str | None) -> pd.DataFrame:
 
 def workspace_folder(synthetic: bool) -> Path:
     """Give a graph's default folder. The sample shop's is apart, so that it never replaces a real one."""
-    return workspace.home() / ("sample_graph" if synthetic else "graph")
+    return workspace.folder("sample_graph" if synthetic else "graph")
 
 
 def write_triples(triples: pd.DataFrame, folder: str, synthetic: bool = False) -> None:

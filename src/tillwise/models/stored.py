@@ -18,7 +18,7 @@ from tillwise.data.read import Reading, read_each, read_frame, read_table
 from tillwise.data.schema import Column, Columns, Kind, Table, standing_in, with_made
 from tillwise.data.sources import Source
 from tillwise.data.state import State
-from tillwise.errors import InputError, refuse_newer
+from tillwise.errors import InputError, reading_stored, refuse_newer
 from tillwise.files import Files, write_files
 from tillwise.models.contract import Dataset, Model, Tables
 from tillwise.models.kinds import dataset_class, model_class, spec_of
@@ -174,6 +174,7 @@ def save_model(kind: str, model: Model, folder: Path) -> None:
     State.of(model, spec_of(kind).format_version).save(folder)
 
 
+@reading_stored()
 def load_model(kind: str, folder: Path) -> Model:
     return model_class(kind).from_state(State.load(folder), spec_of(kind).format_version)
 
@@ -194,12 +195,20 @@ def load_remarks(folder: Path) -> Remarks:
     return Remarks(**json.loads((folder / "remarks.json").read_bytes()))
 
 
+@reading_stored()
 def read_manifest(folder: Path) -> Manifest:
     written = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
     refuse_newer("model", written["format_version"], FORMAT_VERSION)
     manifest = Manifest(**written)
     refuse_newer("model", manifest.kind_format_version, spec_of(manifest.kind).format_version)
     return manifest
+
+
+def check_readable(folder: Path) -> None:
+    """Read every file of a stored model, without the libraries that it needs to predict."""
+    read_manifest(folder)
+    for part in (folder / "predictor", folder / "profile", *folder.glob("examples/*")):
+        State.load(part)
 
 
 def choose_task(spec: Spec, given: Iterable[str]) -> Task:

@@ -20,6 +20,7 @@ from tillwise.knowledge.triples import TRIPLES_FILE, is_synthetic, workspace_fol
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.request import Overrides
 from tillwise.pipeline.locks import exclusive
+from tillwise.pipeline.overwrite import protect_inputs
 from tillwise.pipeline.training.extract import Extracted, extract_sample, extract_tables, load_tables
 from tillwise.pipeline.training.report import SYNTHETIC, data_section
 from tillwise.progress import Progress
@@ -57,6 +58,8 @@ def extract_graph(overrides: Overrides, out: str | None, progress: Progress) -> 
     synthetic = not overrides.inputs
     out = absolute(out, Path.cwd()).rstrip("/") if out else str(workspace_folder(synthetic))
     check_destination(f"{out}/{TRIPLES_FILE}")
+    written = [f"{out}/{name}" for name in (TRIPLES_FILE, MERGES_FILE, REPORT_FILE)]
+    protect_inputs(written, overrides.addresses.values())
     if not _exists(f"{out}/{TRIPLES_FILE}") and _exists(f"{out}/{REPORT_FILE}"):
         raise InputError(
             f"{out} holds another report, which would be lost. Choose a new folder for the graph."

@@ -7,6 +7,7 @@ from typing import Any
 
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.job import Job
+from tillwise.pipeline.locks import STORE, exclusive, if_free
 from tillwise.pipeline.promotion.aliases import note_moves
 from tillwise.pipeline.runs import close_abandoned
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Registry, Version
@@ -26,11 +27,13 @@ def status(models: list[str]) -> dict[str, dict[str, Any]]:
 def _model_status(registry: Registry) -> dict[str, Any]:
     note_moves(registry)
     aliases, versions = registry.aliases(), registry.versions()
+    damage = {v.number: registry.damage(v, download=False) for v in versions if v.number in aliases.values()}
     return {
         "champion": aliases.get(CHAMPION),
         "challenger": aliases.get(CHALLENGER),
         "versions": [version.number for version in versions],
         "details": {str(version.number): _details(version) for version in versions},
+        "damaged": {str(number): why for number, why in damage.items() if why},
         "history": [asdict(event) for event in registry.events()],
     }
 
@@ -48,13 +51,21 @@ def _details(version: Version) -> dict[str, Any]:
     }
 
 
-def clean(days: float) -> tuple[int, int]:
-    """Remove what has not been used for `days`. Returns how many entries went, and their bytes."""
+def clean(days: float) -> tuple[int, int, bool]:
+    """Remove what has not been used for `days`.
+
+    Returns how many entries went, their bytes, and whether a run that is starting held some back.
+    """
+    with exclusive("clean"), if_free(STORE) as free:
+        return *_remove_old(days, SHELVES if free else ()), not free
+
+
+def _remove_old(days: float, shelves: tuple[str, ...]) -> tuple[int, int]:
     store, now = ArtifactStore(), time.time()
     close_abandoned()
     running = find_runs(None, {"role": "model"}, running=True)
     needed = {name for run in running for name in _needed_by(run.id, store)}
-    ages = dict.fromkeys(SHELVES, days) | {
+    ages = dict.fromkeys(shelves, days) | {
         "scores": max(days, SCORES_KEPT_DAYS),
         "drafts": max(days, DRAFTS_KEPT_DAYS),
     }

@@ -6,7 +6,7 @@ Tracking and the sweep are imported where they are used, because `fit` runs with
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,9 +19,12 @@ from tillwise.pipeline.config.folders import load_config
 from tillwise.pipeline.config.options import RunOptions
 from tillwise.pipeline.config.request import TrainRequest
 from tillwise.pipeline.job import Job
+from tillwise.pipeline.overwrite import protect_all_inputs, protect_inputs
 from tillwise.pipeline.training.bundle import (
+    CONTENTS,
     JOB,
     RECORD,
+    RESULTS,
     check_whole,
     draft_bundle,
     is_evaluated,
@@ -43,23 +46,24 @@ def prepare(request: TrainRequest, store: ArtifactStore, progress: Progress) -> 
     return job
 
 
-def run(request: TrainRequest, out: Path | None, progress: Progress) -> "Registered":
-    job = prepare(request, ArtifactStore(), progress)
-    from tillwise.pipeline.runs import this_process
+def run(
+    request: TrainRequest, out: Path | None, progress: Progress, owner: str | None = None
+) -> "Registered":
+    """Train and register. `owner` names a DAG run or a process that closes what is left open."""
+    from tillwise.pipeline.locks import STORE, shared
 
-    with this_process() as owner:
-        return run_for(owner, job, out, progress)
+    if out:
+        protect_all_inputs(_within(out, RESULTS), request.overrides.addresses.values())
+    with ExitStack() as whole_run:
+        with shared(STORE):
+            job = prepare(request, ArtifactStore(), progress)
+            from tillwise.pipeline.promotion.register import register
+            from tillwise.pipeline.runs import start, this_process
 
-
-def run_for(owner: str, job: Job, out: Path | None, progress: Progress) -> "Registered":
-    """Train and register a prepared job, for the DAG run or the process that closes what is left open."""
-    from tillwise.pipeline.promotion.register import register
-    from tillwise.pipeline.runs import start
-
-    job = start(job, owner)
-    sweep_all(job, progress)
-    _train_and_evaluate(job, progress)
-    return register(job, progress, out)
+            job = start(job, owner or whole_run.enter_context(this_process()))
+        sweep_all(job, progress)
+        _train_and_evaluate(job, progress)
+        return register(job, progress, out)
 
 
 def sweep_all(job: Job, progress: Progress) -> None:
@@ -78,6 +82,7 @@ def check(request: TrainRequest, progress: Progress) -> tuple[Job, Remarks]:
 
 def fit(request: TrainRequest, out: Path, progress: Progress, evaluated: bool = True) -> None:
     """Train with no tracking, and write a bundle to `out`."""
+    protect_inputs(_within(out, CONTENTS), request.overrides.addresses.values())
     with draft_bundle(out) as draft, _scratch_store() as store:
         job = prepare(request, store, progress)
         if evaluated:
@@ -96,6 +101,7 @@ def register_bundle(bundle: Path, progress: Progress, model: str | None = None) 
     if config.kind != job.kind:
         raise InputError(f"{bundle} holds a {job.kind}, but {model} is another kind here.")
     check_whole(bundle, job)
+    from tillwise.pipeline.locks import STORE, shared
     from tillwise.pipeline.promotion.register import register
     from tillwise.pipeline.runs import start, this_process
 
@@ -104,13 +110,18 @@ def register_bundle(bundle: Path, progress: Progress, model: str | None = None) 
     job = job.model_copy(update={"model": model, "store_uri": store.uri, "given": job.given | rules})
     key = digest((bundle / (RECORD if is_evaluated(bundle) else JOB)).read_text(encoding="utf-8"))
     with this_process() as owner:
-        job = start(job, owner, key)
+        with shared(STORE):
+            job = start(job, owner, key)
         store.make(job.features_entry, partial(_copy_into, bundle / "features"))
         if is_evaluated(bundle):
             store.make(job.entry("bundle"), partial(write_files, read_bundle(bundle)))
         else:
             _train_and_evaluate(job, progress, fitted=bundle / "model")
         return register(job, progress)
+
+
+def _within(folder: Path, names: tuple[str, ...]) -> list[str]:
+    return [str(folder.absolute() / name) for name in names]
 
 
 def _copy_into(source: Path, folder: Path) -> None:

@@ -30,7 +30,12 @@ def start(job: Job, owner: str, key: str | None = None) -> Job:
             job.store.remove(f"jobs/{run.id}")
         run.reopen(tags)
     job = job.model_copy(update={"run_id": run.id})
-    if champion and champion.synthetic == job.synthetic:
+    # Only a resumed run cannot do without a damaged champion. The gate tells of it.
+    if (
+        champion
+        and champion.synthetic == job.synthetic
+        and (job.data_settings.resumes or not Registry(job.model).damage(champion))
+    ):
         job = job.model_copy(update={"champion": champion.number})
         if job.data_settings.resumes:
             job = _resuming(job, champion.number)

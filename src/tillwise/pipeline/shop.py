@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from tillwise.errors import InputError
 from tillwise.files import replacing
 from tillwise.pipeline import runner
-from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.request import TrainRequest
 from tillwise.pipeline.config.shop import QUESTION, SHOP
 from tillwise.pipeline.runs import close_owned
@@ -38,8 +37,7 @@ def train(request: TrainRequest, owner: str, progress: Progress, out: Path | Non
     """Train one model. An export that is no use for it, as one with no returns, must not stop the others."""
     title = request.spec.title
     try:
-        job = runner.prepare(request, ArtifactStore(), progress)
-        registered = runner.run_for(owner, job, out and out / request.model, progress)
+        registered = runner.run(request, out and out / request.model, progress, owner)
     except InputError as error:
         close_owned(owner, "FAILED", str(error), request.model)
         return Outcome(

@@ -14,7 +14,9 @@ from filelock import FileLock
 from mlflow import MlflowClient
 
 from tillwise import workspace
-from tillwise.files import replacing
+from tillwise.errors import ServerError
+from tillwise.faults import corrupt_database
+from tillwise.files import keep_private, replacing
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("alembic").setLevel(logging.WARNING)
@@ -46,15 +48,17 @@ def artifact_root() -> Path:
 def embedded_uri(folder: Path) -> str:
     """Create the database, upgrade it for a newer MLflow, and follow the workspace if it has moved."""
     database, stamp = folder / "mlflow.db", folder / "stamp.json"
-    uri = f"sqlite:///{database}"
+    uri = workspace.sqlite_url(database)
     wanted = {"mlflow": mlflow.__version__, "folder": folder.as_uri()}
     with FileLock(folder / "stamp.lock"):
         found = json.loads(stamp.read_bytes()) if stamp.exists() else None
-        if found == wanted:
-            return uri
         if not database.exists():
             _create(database)
-        elif found:
+            found = None
+        _check(keep_private(database))
+        if found == wanted:
+            return uri
+        if found:
             if found["mlflow"] != wanted["mlflow"]:
                 _upgrade(database, found["mlflow"])
             _relocate(database, found["folder"], wanted["folder"])
@@ -68,9 +72,18 @@ def _create(database: Path) -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     with replacing(database) as draft:
-        SqlAlchemyStore(f"sqlite:///{draft}", (database.parent / "artifacts").as_uri()).engine.dispose()
+        SqlAlchemyStore(
+            workspace.sqlite_url(draft), (database.parent / "artifacts").as_uri()
+        ).engine.dispose()
         with closing(sqlite3.connect(draft)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")  # the UI reads while runs write
+
+
+def _check(database: Path) -> None:
+    """Raise if it cannot be read. MLflow would try for minutes, and would take an emptied one for new."""
+    with closing(sqlite3.connect(database, timeout=120)) as connection:
+        if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            raise ServerError(corrupt_database("the registry is empty"))
 
 
 def _upgrade(database: Path, old_version: str) -> None:
@@ -78,7 +91,7 @@ def _upgrade(database: Path, old_version: str) -> None:
     if not kept.exists():
         with closing(sqlite3.connect(database)) as connection:
             connection.execute("VACUUM INTO ?", [str(kept)])
-    command = [sys.executable, "-m", "mlflow", "db", "upgrade", f"sqlite:///{database}"]
+    command = [sys.executable, "-m", "mlflow", "db", "upgrade", workspace.sqlite_url(database)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 

@@ -1,7 +1,6 @@
 """A model's versions, aliases and history in the MLflow registry."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -12,13 +11,16 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from tillwise import workspace
-from tillwise.errors import InputError, suggest
+from tillwise.errors import DamagedError, InputError, suggest
 from tillwise.models.contract import Metrics
+from tillwise.models.stored import check_readable
+from tillwise.provenance import digest
 from tillwise.tracking.database import client
 from tillwise.tracking.runs import Run, tag_values
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _HISTORY, _METRIC, _TASK = "history.", "metric.", "gate.failed."
+_FILES = "model/data/model"  # among a run's artifacts
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Version:
     metrics: Metrics  # the objectives, on its test rows
     held: str  # why it may not replace the champion unattended, if so
     failed_tasks: dict[str, str]  # those that failed the gate by themselves, with the reasons
+    listing: str  # a digest of its files' names and sizes; empty for a version of the first release
 
     @classmethod
     def of(cls, version: ModelVersion) -> Self:
@@ -57,6 +60,7 @@ class Version:
             metrics={name: float(value) for name, value in _under(_METRIC, tags).items()},
             held=tags.get("gate.held", ""),
             failed_tasks=_under(_TASK, tags),
+            listing=tags.get("files", ""),
         )
 
     def caveats(self, task: str) -> list[str]:
@@ -151,6 +155,7 @@ class Registry:
             "gate": "passed" if passed else "failed",
             "gate.reasons": reasons,
             "gate.champion": judged_against,
+            "files": digest(sorted(run.listing(_FILES).items())),
         }
         tags |= {_METRIC + name: value for name, value in metrics.items()}
         tags |= {_TASK + task: why for task, why in (failed_tasks or {}).items()}
@@ -177,7 +182,37 @@ class Registry:
     @contextmanager
     def files(self, number: int) -> Iterator[Path]:
         """Give the version's stored model as a local folder, to be read only."""
-        run_id = self.version(number).run_id
-        with tempfile.TemporaryDirectory() as scratch:
-            copy_to = scratch if workspace.tracking_server() else None
-            yield Path(client().download_artifacts(run_id, "model/data/model", copy_to))
+        version = self.version(number)
+        with self._naming_damage(number):
+            _check_listing(version)
+            with Run.get(version.run_id).open(_FILES) as folder:
+                yield folder
+
+    def damage(self, version: Version, download: bool = True) -> str:
+        """Say what is wrong with a version's files, if anything. A server's may be judged by size alone."""
+        try:
+            if workspace.tracking_server() and not download:
+                with self._naming_damage(version.number):
+                    _check_listing(version)
+            else:
+                with self.files(version.number) as folder:
+                    check_readable(folder)
+        except DamagedError as error:
+            return str(error)
+        return ""
+
+    @contextmanager
+    def _naming_damage(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except DamagedError as error:
+            raise DamagedError(
+                f"Version {number} of {self.model} is damaged ({error}). "
+                "Roll back, train again, or restore a backup."
+            ) from None
+
+
+def _check_listing(version: Version) -> None:
+    sizes = Run.get(version.run_id).listing(_FILES)
+    if not sizes or version.listing not in ("", digest(sorted(sizes.items()))):
+        raise DamagedError("files are missing, or have changed size")

@@ -3,16 +3,20 @@
 import json
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.entities import Run as MlflowRun
 from mlflow.exceptions import MlflowException
 
 from tillwise import workspace
+from tillwise.errors import reading_stored
 from tillwise.models.contract import Metrics
 from tillwise.tracking.database import artifact_location, client
 
@@ -94,13 +98,27 @@ class Run:
 
     def datasets(self) -> dict[str, tuple[str, int]]:
         """Give the source and the rows of each table that was logged."""
-        inputs = client().get_run(self.id).inputs
-        logged: list[Any] = [each.dataset for each in inputs.dataset_inputs] if inputs else []
-        return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
+        return _datasets(client().get_run(self.id))
+
+    def listing(self, folder: str) -> dict[str, int]:
+        """Give the size of each artifact beneath `folder`."""
+        sizes: dict[str, int] = {}
+        for each in client().list_artifacts(self.id, folder):
+            sizes |= self.listing(each.path) if each.is_dir else {each.path: each.file_size or 0}
+        return sizes
 
     def read_json(self, artifact: str) -> Any:
+        with self.open(artifact) as path, reading_stored():
+            return json.loads(path.read_bytes())
+
+    @contextmanager
+    def open(self, artifact: str) -> Iterator[Path]:
+        """Give an artifact as a local file or folder, to be read only."""
+        if not workspace.tracking_server():
+            yield Path(url2pathname(urlsplit(self.artifact_uri).path), artifact)
+            return
         with tempfile.TemporaryDirectory() as scratch:
-            return json.loads(Path(client().download_artifacts(self.id, artifact, scratch)).read_bytes())
+            yield Path(client().download_artifacts(self.id, artifact, scratch))
 
     def log_folder(self, folder: Path) -> None:
         client().log_artifacts(self.id, str(folder))
@@ -145,6 +163,25 @@ def find_runs(experiment: str | None, tags: Mapping[str, str], running: bool = F
     found = [client().get_experiment_by_name(experiment)] if experiment else client().search_experiments()
     ids = [each.experiment_id for each in found if each]
     return _search(ids, tags, running) if ids else []
+
+
+def training_sources() -> dict[str, list[str]]:
+    """Give the sources of every version that learned from users' data, under words that name it."""
+    names = {each.experiment_id: each.name for each in client().search_experiments()}
+    wanted = "tags.role = 'model' AND tags.synthetic = 'false'"
+    runs = client().search_runs(list(names), wanted, max_results=50_000) if names else []
+    return {
+        f"version {run.data.tags['version']} of {names[run.info.experiment_id]}": [
+            source for source, _ in _datasets(run).values()
+        ]
+        for run in runs
+        if "version" in run.data.tags
+    }
+
+
+def _datasets(run: MlflowRun) -> dict[str, tuple[str, int]]:
+    logged: list[Any] = [each.dataset for each in run.inputs.dataset_inputs] if run.inputs else []
+    return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
 
 
 def _search(experiment_ids: list[str], tags: Mapping[str, str], running: bool = False) -> list[Run]:

@@ -1,5 +1,6 @@
 """`MODEL_score`: score with the champion, watch for drift, and retrain if asked to."""
 
+from dataclasses import replace
 from typing import Any
 
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
@@ -63,7 +64,7 @@ def _score(context: Context) -> dict[str, Any]:
     from tillwise.pipeline.scoring.score import score_tables
 
     close_owned(owner(context), "KILLED")  # left by an earlier try
-    scored = score_tables(request, owner(context), progress())
+    scored = score_tables(replace(request, unattended=True), owner(context), progress())
     for line in scored.lines():
         log.info("%s", line)
     publish_links(context, scored.run.url)

@@ -92,11 +92,13 @@ def _extract(context: Context) -> str:
     form.open_connections(request.overrides.addresses.values())
     from tillwise.pipeline.artifacts import ArtifactStore
     from tillwise.pipeline.job import Job
+    from tillwise.pipeline.locks import STORE, shared
     from tillwise.pipeline.runs import start
     from tillwise.pipeline.training.extract import extract
 
     store = ArtifactStore()
-    job = start(Job.of(request, extract(request, store, progress()), store), owner(context))
+    with shared(STORE):
+        job = start(Job.of(request, extract(request, store, progress()), store), owner(context))
     for name, table in job.tables.items():
         log.info("%s: %s rows from %s%s", name, table.rows, table.source, ", unchanged" * table.reused)
     publish_links(context, job.run.url, job.run.report_url)

@@ -78,6 +78,7 @@ class TrainRequest(Request):
 class ScoreRequest(Request):
     out: str | None = field(repr=False)
     version: int | None
+    unattended: bool = False  # as from a DAG, whose user cannot see what is at `out`
 
 
 def train_request(

@@ -3,7 +3,7 @@
 import getpass
 from datetime import UTC, datetime
 
-from tillwise.errors import InputError
+from tillwise.errors import DamagedError, InputError
 from tillwise.pipeline.locks import exclusive
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Event, Registry, Version
 
@@ -89,7 +89,7 @@ def rollback(model: str, why: str = "", who: str | None = None) -> str:
             earlier = versions.get(number)
             if earlier is None or earlier == champion or not earlier.passed:
                 continue
-            if not (champion and _would_displace_real(earlier, champion)):
+            if not (champion and _would_displace_real(earlier, champion)) and not registry.damage(earlier):
                 _crown(registry, earlier, "rollback", who, why or "rolled back by hand")
                 return f"Version {number} is the champion of {model} again."
     raise InputError(
@@ -130,6 +130,8 @@ def _would_displace_real(version: Version, champion: Version) -> bool:
 
 
 def _crown(registry: Registry, version: Version, action: str, who: str, why: str) -> None:
+    if damage := registry.damage(version):
+        raise DamagedError(damage)
     # The alias moves before the event is written, so a kill in between reads as a move in MLflow
     # and the history never names a champion that did not serve.
     events = history(registry)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tillwise.errors import DamagedError
 from tillwise.models.contract import Check
 from tillwise.models.spec import Objective
 from tillwise.models.stored import StoredModel, difference, load_example
@@ -31,9 +32,18 @@ def judge(job: Job, record: Record, folder: Path, champion: Version | None, prog
     verdict = Verdict(checks=checks, champion=champion.number if champion else None)
     if champion and champion.synthetic == job.synthetic:
         progress("Fitting the champion's settings", 0, 1)
-        challenger = Contestant.of_record(record, model, folder)
-        contest = Contest.run(job, record, challenger, Contestant.of_version(job.model, champion), progress)
-        record, verdict = contest.record, contest.added_to(verdict)
+        try:
+            theirs = Contestant.of_version(job.model, champion)
+        except DamagedError as error:
+            verdict.checks.append(Check("champion", None, f"It was not compared with the champion. {error}"))
+            verdict.advice = (
+                f"The champion, version {champion.number}, is damaged and cannot score"
+                + ": promote this version" * verdict.passed
+                + "."
+            )
+        else:
+            contest = Contest.run(job, record, Contestant.of_record(record, model, folder), theirs, progress)
+            record, verdict = contest.record, contest.added_to(verdict)
     return record.model_copy(update={"verdict": verdict})
 
 

@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tillwise.errors import ServerError
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive
 from tillwise.pipeline.promotion import aliases
@@ -38,8 +39,6 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
         version = _try_to_register(job, registry, progress)
     with job.store.open(_judged(job, version.judged_against)) as judged:
         record = Record.load(judged)
-        if out:
-            copy_results(judged, out)
     # A step that is cleared long after it finished must not overrule what people have done since.
     repeated = "version" in job.run.tags and job.options.promotion == "auto"
     standing, awaits = aliases.admit(
@@ -47,7 +46,19 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
     )
     job.run.tag({"version": version.number, "gate": "passed" if version.passed else "failed"})
     job.run.close("FINISHED")
+    if out:  # last, so that a full disk there costs nothing else
+        _copy_out(job, version, out, standing)
     return Registered(record, job.run, version, standing, awaits)
+
+
+def _copy_out(job: Job, version: Version, out: Path, standing: str) -> None:
+    with job.store.open(_judged(job, version.judged_against)) as judged:
+        try:
+            copy_results(judged, out)
+        except OSError as error:
+            raise ServerError(
+                f"{standing} Its results are in MLflow, but could not be copied to {out} ({error.strerror})."
+            ) from None
 
 
 def _try_to_register(job: Job, registry: Registry, progress: Progress) -> Version | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from tillwise.data.state import State
+from tillwise.errors import DamagedError, reading_stored
 from tillwise.models.contract import Metrics, Tables
 from tillwise.models.spec import Task
 from tillwise.models.stored import StoredModel
@@ -69,8 +70,13 @@ def _live_accuracy(
     alike = find_runs(f"{name}_score", {"synthetic": run.tags["synthetic"]})
     found = {}
     for scoring in islice((each for each in alike if store.has(_entry(each))), LOOK_BACK + 1):
-        with store.open(_entry(scoring)) as folder:
-            scored = pd.read_parquet(Path(folder, "scored.parquet"))
+        try:
+            with store.open(_entry(scoring)) as folder, reading_stored():
+                scored = pd.read_parquet(Path(folder, "scored.parquet"))
+        except DamagedError:  # only a copy, and it cannot be made again
+            scoring.tag({"live_accuracy": "Not measured: the copy of these scores was damaged."})
+            store.remove(_entry(scoring))
+            continue
         if metrics := finite(model.model.live_accuracy(scoring.tags["task"], scored, tables)):
             scoring.log({}, {f"live_{metric}": value for metric, value in metrics.items()})
             found[scoring.tags["mlflow.runName"]] = metrics

@@ -1,6 +1,5 @@
 """Scores a user's tables with a registered version, and writes the answer whole or not at all."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import pandas as pd
 
 from tillwise.data.options import ReadOptions
 from tillwise.data.read import Reading
-from tillwise.data.sources import Source, is_database, redact, split_sheet
+from tillwise.data.sources import Source, is_database, redact
 from tillwise.data.state import State
 from tillwise.data.write import check_destination, write_table
 from tillwise.errors import InputError
@@ -23,14 +22,13 @@ from tillwise.models.stored import StoredModel, choose_task, frames_of, load_exa
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.options import MonitorOptions
 from tillwise.pipeline.config.request import ScoreRequest
+from tillwise.pipeline.overwrite import VERSION_COLUMN, protect_all_inputs, protect_others_file
 from tillwise.pipeline.promotion.aliases import note_moves
 from tillwise.pipeline.scoring.monitoring import Findings, monitor
 from tillwise.progress import Progress
 from tillwise.settings import pick
 from tillwise.tracking.registry import Registry, Version
 from tillwise.tracking.runs import Run
-
-VERSION_COLUMN = "model_version"
 
 
 @dataclass(frozen=True)
@@ -144,11 +142,10 @@ def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Score
 
 def check_out(request: ScoreRequest) -> None:
     assert request.out
-    sources = request.overrides.addresses.values()
-    out, *inputs = (os.path.realpath(split_sheet(place)[0]) for place in (request.out, *sources))
-    if out in inputs:
-        raise InputError(f"{redact(request.out)} is also an input. Write the scores somewhere else.")
+    protect_all_inputs([request.out], request.overrides.addresses.values())
     check_destination(request.out)
+    if request.unattended:
+        protect_others_file(request.out)
 
 
 def stamp(answer: pd.DataFrame, version: int) -> pd.DataFrame:

@@ -11,14 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import pandas as pd
 from pydantic import BaseModel
 
 from tillwise.data.state import State
-from tillwise.errors import InputError, refuse_newer
-from tillwise.files import DRAFT_PREFIX, Files, drafting, publish, read_files, replacing
+from tillwise.errors import DamagedError, InputError, reading_stored, refuse_newer
+from tillwise.files import DRAFT_PREFIX, Files, drafting, keep_private, publish, read_files, replacing
 from tillwise.models.contract import Check, Metrics
 from tillwise.models.noise import Replicates, paired_margin
 from tillwise.models.stored import MANIFEST, StoredModel, load_dataset, load_example
@@ -30,7 +29,7 @@ FORMAT_VERSION = 1
 RECORD, JOB = "run.json", "job.json"
 WORKBOOK = "results.xlsx"  # which not every model makes
 RESULTS = ("report.html", "metrics.json", "predictions.parquet", WORKBOOK)
-_CONTENTS = (RECORD, JOB, "model", "features", *RESULTS)  # first the two that mark a bundle as whole
+CONTENTS = (RECORD, JOB, "model", "features", *RESULTS)  # first the two that mark a bundle as whole
 
 
 class Verdict(BaseModel):
@@ -129,7 +128,7 @@ def copy_results(source: Path, out: Path) -> None:
 def read_bundle(bundle: Path) -> Files:
     """Take a bundle's files into memory, and no others that share its folder."""
     files: Files = {}
-    for path in (bundle / name for name in _CONTENTS):
+    for path in (bundle / name for name in CONTENTS):
         if path.is_dir():
             files |= {f"{path.name}/{name}": data for name, data in read_files(path).items()}
         elif path.exists():
@@ -147,11 +146,13 @@ def draft_bundle(out: Path) -> Iterator[Path]:
         shutil.rmtree(folder)
     with drafting(out) as drafts:
         yield (draft := drafts / "bundle")
+        for path in draft.rglob("*"):
+            keep_private(path)  # it holds the training rows
         # The mark goes first and returns last, so a half-replaced bundle is never taken for a whole one.
-        for name in _CONTENTS:
+        for name in CONTENTS:
             if (out / name).exists():
                 (out / name).rename(drafts / name)
-        for name in reversed(_CONTENTS):
+        for name in reversed(CONTENTS):
             if (draft / name).exists():
                 publish(draft / name, out / name)
 
@@ -172,8 +173,7 @@ def check_whole(bundle: Path, job: Job) -> None:
 def opening(bundle: Path) -> Iterator[None]:
     """Word the failure to read a part that is missing or cut short."""
     try:
-        yield
-    except InputError:
-        raise
-    except (OSError, KeyError, ValueError, EOFError, BadZipFile) as error:
+        with reading_stored():
+            yield
+    except DamagedError as error:
         raise InputError(f"{bundle} is incomplete ({error}). Copy the whole folder again.") from None

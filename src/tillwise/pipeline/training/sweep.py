@@ -179,7 +179,7 @@ def _tell(study: optuna.Study, number: int, result: Trial | None) -> None:
 def _study(job: Job, objective: Objective) -> optuna.Study:
     with exclusive("studies"):  # creating the tables, or one study, twice at once fails
         return optuna.create_study(
-            storage=_storage(workspace.study_server() or f"sqlite:///{workspace.home() / 'optuna.db'}"),
+            storage=_storage(workspace.study_url()),
             study_name=f"{job.model}/{job.run_id}/{objective.metric}",
             direction="maximize" if objective.better == "higher" else "minimize",
             pruner=optuna.pruners.MedianPruner(n_startup_trials=2, n_warmup_steps=1),

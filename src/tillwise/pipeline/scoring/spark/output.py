@@ -16,6 +16,7 @@ from tillwise.data.sources import is_database, redact, scheme
 from tillwise.data.storage import locate, reaching
 from tillwise.errors import InputError
 from tillwise.files import publish
+from tillwise.pipeline.overwrite import protect_all_inputs
 
 WHOLE = "_SUCCESS"  # Spark's own mark of a finished folder
 _OURS = re.compile(rf"part-\d{{6}}\.parquet|{WHOLE}|\.DS_Store")
@@ -65,9 +66,7 @@ def check_folder(out: str, inputs: Iterable[str]) -> None:
     if is_database(out) or not out.rstrip("/").lower().endswith(".parquet"):
         raise InputError(f"{redact(out)}: Spark writes a folder of Parquet files. End its name in .parquet.")
     files, path = locate(out)
-    for source in inputs:
-        if not is_database(source) and f"{_real(source)}/".startswith(f"{_real(out)}/"):
-            raise InputError(f"{out} is also an input. Write the scores somewhere else.")
+    protect_all_inputs([out], inputs)
     with reaching(out):
         held = files.ls(path, detail=False) if files.isdir(path) else []
     if others := [name for name in held if not _OURS.fullmatch(name.rpartition("/")[2])]:
