@@ -72,11 +72,17 @@ def scaled_quantile_loss(
     return float(2 * (pinball.mean(axis=1) / rows["scale"]).mean())
 
 
-def run(folder: Path, task: Task, settings: Task) -> float:
+def load(folder: Path, task: Task) -> tuple[pd.DataFrame, dict[str, Path]]:
+    """Give the sales, with the columns that the task permits, and its other tables."""
     columns = [*SERIES, "date", "units", *task["known_ahead"], *task["past_only"]]
     sales = pd.read_parquet(folder / "sales.parquet", columns=columns)
     sales = sales.astype(dict.fromkeys(SERIES, "str") | {"date": "M8[us]"}).sort_values([*SERIES, "date"])
-    tables, losses, start = {path.stem: path for path in folder.glob("*.csv")}, [], time.process_time()
+    return sales, {path.stem: path for path in folder.glob("*.csv")}
+
+
+def run(folder: Path, task: Task, settings: Task) -> float:
+    sales, tables = load(folder, task)
+    losses, start = [], time.process_time()
     for past, future in splits(sales, task):
         answer = forecast(past, future, tables, task, settings)
         losses.append(scaled_quantile_loss(past, future, answer, task["seasonality"]))

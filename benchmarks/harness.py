@@ -1,9 +1,11 @@
 """What benchmark cases share. A module in `cases/` has `run()`, which yields `Race`s and `Measure`s."""
 
 import json
+import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -47,6 +49,17 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Hold this thread to one core, with the threads and the peers that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def run_peer(script: str, *arguments: object) -> dict[str, Any]:

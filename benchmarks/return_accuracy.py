@@ -9,6 +9,7 @@ import argparse
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from sklearn.metrics import roc_auc_score
@@ -37,8 +38,7 @@ def main() -> None:
     parser.add_argument("--no-catboost", action="store_true")
     given = parser.parse_args()
     for shop, action_costs in ACTION_COSTS.items():
-        orders = pd.read_parquet(Path(os.environ["TILLWISE_TEST_DATA"], shop, "orders.parquet"))
-        data = ReturnRiskDataset.from_tables({"orders": read_frame(orders, shop, ORDERS).frame}, SETTINGS)
+        data = dataset(shop)
         start, stop = data.cut(1.2 - given.until), data.cut(1 - given.until) if given.until < 1 else data.end
         model = ReturnRiskTrainer(data.until(start)).fit_all(SETTINGS, Callbacks())
         scored = score_lines(model, data, stop)
@@ -52,7 +52,13 @@ def main() -> None:
             costs = Costs(return_cost=RETURN_COST, action_cost=cost, action_effect=ACTION_EFFECT)
             print(f"action_cost={cost}", replay(by_order, costs).round().to_string(), sep="\n")
         if shop == "fashion_returns" and not given.no_catboost:
-            print(f"CatBoost: roc_auc {roc_auc_score(scored['returned'], catboost(data, start, stop)):.4f}")
+            chances = catboost(data, start, stop)["chances"]
+            print(f"CatBoost: roc_auc {roc_auc_score(scored['returned'], chances):.4f}")
+
+
+def dataset(shop: str) -> ReturnRiskDataset:
+    orders = pd.read_parquet(Path(os.environ["TILLWISE_TEST_DATA"], shop, "orders.parquet"))
+    return ReturnRiskDataset.from_tables({"orders": read_frame(orders, shop, ORDERS).frame}, SETTINGS)
 
 
 def show(what: str, scored: pd.DataFrame) -> None:
@@ -78,14 +84,14 @@ def weekly(model: ReturnRiskModel, data: ReturnRiskDataset, stop: pd.Timestamp) 
     return chances
 
 
-def catboost(data: ReturnRiskDataset, start: pd.Timestamp, stop: pd.Timestamp) -> list[float]:
+def catboost(data: ReturnRiskDataset, start: pd.Timestamp, stop: pd.Timestamp) -> dict[str, Any]:
     """CatBoost gets the ids, the attributes, the price and every basket feature that the model has."""
     lines = data.before(stop)
     table = data.as_orders(lines).drop(columns=["order_id", "ordered_at"])
     table = table.assign(**basket_features(lines, data.attributes), returned=lines["returned_at"].notna() * 1)
     with tempfile.TemporaryDirectory() as folder:
         table.to_parquet(path := Path(folder, "lines.parquet"))
-        return run_peer("return_catboost.py", path, len(data.before(start)))["chances"]
+        return run_peer("return_catboost.py", path, len(data.before(start)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Lists for every customer against a loop and ALS, memory at scale, and the speed of scoring lines."""
+"""Lists for every customer against a loop and ALS, lines against CatBoost, and memory at scale."""
 
 import multiprocessing
 import statistics
@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import Measure, Race, peak_gigabytes, run_peer, timed
+from benchmarks.return_accuracy import catboost, dataset
 from tillwise.data.read import read_frame
 from tillwise.data.sample.returns import return_tables
 from tillwise.data.sample.shop import Shop
@@ -21,7 +23,7 @@ from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.model import ReturnRiskModel
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.spec import SPEC
-from tillwise.models.return_risk.trainer import ReturnRiskTrainer
+from tillwise.models.return_risk.trainer import ReturnRiskTrainer, score_lines
 from tillwise.models.stored import Manifest, StoredModel
 
 SETTINGS = ReturnSettings()
@@ -37,6 +39,7 @@ def run():
     )
     yield against_loop(history, data.customers, workload)
     yield from against_als(history, data.customers, workload)
+    yield against_catboost()
     yield from line_scoring()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         yield from process.submit(large_shop).result()
@@ -107,6 +110,24 @@ def against_als(history: History, customers: pd.DataFrame, workload: str):
         yield Race(
             case, "implicit ALS, fit and recommend", seconds, als["seconds"], f"{workload}; ALS fits {what}"
         )
+
+
+def against_catboost() -> Race:
+    """Our time includes reading and features. CatBoost is given its features and its tuning for nothing."""
+
+    def job() -> tuple[ReturnRiskDataset, pd.DataFrame]:
+        data = dataset("fashion_returns")
+        model = ReturnRiskTrainer(data.until(data.cut(0.2))).fit_all(SETTINGS, Callbacks())
+        return data, score_lines(model, data, data.end)
+
+    seconds, (data, scored) = timed(job, 2)
+    peer = catboost(data, data.cut(0.2), data.end)
+    ours, theirs = (
+        roc_auc_score(scored["returned"], p) for p in (scored["return_probability"], peer["chances"])
+    )
+    assert ours >= theirs, f"An AUC of {ours:.4f} never reached CatBoost's {theirs:.4f}"
+    workload = f"fashion_returns, the last fifth; AUC {ours:.4f} against {theirs:.4f}"
+    return Race("return_job_catboost", "CatBoost", seconds, peer["seconds"], workload)
 
 
 def line_scoring():

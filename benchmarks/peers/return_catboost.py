@@ -1,10 +1,12 @@
 """CatBoost on order lines: the last lines are predicted from the others.
 
 The depth and the number of trees are chosen on the latest fifth of the training lines, before a refit.
+Only the refit and the prediction are timed.
 """
 
 import json
 import sys
+import time
 
 import pandas as pd
 from catboost import CatBoostClassifier, Pool
@@ -31,5 +33,7 @@ tried = {
 }
 depth = min(tried, key=lambda depth: tried[depth].best_score_["validation"]["Logloss"])
 trees = tried[depth].tree_count_ * 5 // 4
+start = time.perf_counter()
 chances = booster(depth, trees).fit(pool(0, count)).predict_proba(pool(count, None))[:, 1]
-print(json.dumps({"depth": depth, "trees": trees, "chances": chances.tolist()}))
+seconds = time.perf_counter() - start
+print(json.dumps({"seconds": seconds, "depth": depth, "trees": trees, "chances": chances.tolist()}))
