@@ -35,6 +35,7 @@ from tillwise.models.stored import MANIFEST, StoredModel, choose_task, frames_of
 from tillwise.pipeline import runner
 from tillwise.pipeline.config.options import training_groups
 from tillwise.pipeline.config.request import Overrides, TrainRequest
+from tillwise.pipeline.succession import fit_after
 from tillwise.pipeline.training.bundle import Record, draft_bundle, load_job, opening, read_bundle
 from tillwise.pipeline.training.report import SYNTHETIC
 from tillwise.progress import ProgressLines
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("tillwise")
 Folder = str | os.PathLike[str]
 Rows: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+Champion: TypeAlias = "Estimator | Folder | None"
 _COLUMNS = TypeAdapter(Columns, config={"coerce_numbers_to_str": True})
 _REGISTERED = re.compile(r"(?P<model>\w[\w-]*)@(?P<version>\w+)", re.ASCII)
 
@@ -93,23 +95,28 @@ class Estimator:
         vars(self).update(settings)
         return self
 
-    def fit(self, *, columns: Columns | None = None, **tables: Rows | None) -> Self:
+    def fit(
+        self, *, columns: Columns | None = None, champion: Champion = None, **tables: Rows | None
+    ) -> Self:
         """Learn from all rows of the tables, each a DataFrame, a path or any other source.
 
         `columns` maps our names to your headers, as in `{"sales": {"units": "Qty"}}`. With no table at all,
-        it learns from the made-up sample shop.
+        it learns from the made-up sample shop. `champion` is a fitted estimator, or what `load` takes, to
+        follow as a run follows the registered champion.
         """
         with tempfile.TemporaryDirectory() as folder:
-            runner.fit(self._request(tables, columns), Path(folder), ProgressLines(log.info), evaluated=False)
+            self._train(self._request(tables, columns), champion, Path(folder), evaluated=False)
             return self._hold(Path(folder))
 
-    def evaluate(self, *, columns: Columns | None = None, **tables: Rows | None) -> "Result":
+    def evaluate(
+        self, *, columns: Columns | None = None, champion: Champion = None, **tables: Rows | None
+    ) -> "Result":
         """Test these settings on held-out rows, beside the baselines. It takes what `fit` takes.
 
         The estimator is left as it is. The result's `model` has been refitted on all rows.
         """
         with tempfile.TemporaryDirectory() as folder:
-            runner.fit(self._request(tables, columns), bundle := Path(folder), ProgressLines(log.info))
+            self._train(self._request(tables, columns), champion, bundle := Path(folder), evaluated=True)
             record = Record.load(bundle)
             return Result(
                 record.headline,
@@ -186,6 +193,14 @@ class Estimator:
         overrides.check_tables(spec_of(self.kind).tables)
         return TrainRequest(self.kind, self.kind, overrides, trials=0)
 
+    def _train(self, request: TrainRequest, champion: Champion, out: Path, evaluated: bool) -> None:
+        if champion is None:
+            return runner.fit(request, out, ProgressLines(log.info), evaluated)
+        earlier = load(champion) if isinstance(champion, str | os.PathLike) else champion
+        if not isinstance(earlier, Estimator) or earlier.kind != self.kind:
+            raise InputError(f"champion is a {type(earlier).__name__}. Give a fitted {type(self).__name__}.")
+        return fit_after(earlier._fitted().model, request, out, ProgressLines(log.info), evaluated)
+
     def _hold(self, bundle: Path) -> Self:
         """Take the bundle into memory, so that the estimator outlives its folder."""
         self._files, self._stored = read_bundle(bundle), StoredModel.load(bundle / "model")
@@ -195,6 +210,7 @@ class Estimator:
             for name, table in load_job(bundle).tables.items():
                 self.notes += Remarks(table.notes, {name: table.left_out}).sentences()
             self.notes += load_remarks(bundle / "features").sentences()
+        self.notes += getattr(self._stored.model, "training_notes", [])
         return self
 
     def _fitted(self) -> StoredModel:

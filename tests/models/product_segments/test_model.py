@@ -6,7 +6,8 @@ import pytest
 
 from tillwise.data.sample.catalog import planted_roles
 from tillwise.data.sample.shop import Shop
-from tillwise.models.product_segments.model import contrasts, inherit_numbers
+from tillwise.models.product_segments.descriptions import contrasts
+from tillwise.models.product_segments.model import inherit_numbers
 
 
 def test_numbers_run_from_the_largest_whatever_the_seed_or_row_order(train, products):

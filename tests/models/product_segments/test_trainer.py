@@ -21,7 +21,7 @@ def swept_k(products, **given):
     trainer = SegmentsTrainer(SegmentsDataset.from_tables({"products": products}, SegmentSettings(**given)))
 
     def score(k):
-        return trainer.validate(SegmentSettings(k=k, **given), "silhouette", Callbacks())["silhouette"]
+        return trainer.validate(SegmentSettings(k=k, **given), "silhouette", Callbacks())["preference"]
 
     return max(SWEPT_K, key=score)
 
@@ -65,9 +65,9 @@ def blobs(sizes, places):
 
 
 def test_the_sweep_avoids_a_segment_too_small_to_act_on():
-    products = blobs([100, 100, 4], [0, 10, 20])
-    assert swept_k(products, min_segment_share=0.01) == 3
-    assert swept_k(products) == 2
+    products = blobs([100, 100, 100, 6], [0, 10, 20, 24])
+    assert swept_k(products, min_segment_share=0.01) == 4
+    assert swept_k(products) == 3
 
 
 def test_one_wild_product_does_not_lump_all_the_others_together():

@@ -1,4 +1,4 @@
-"""Measures partitions: the model's, those at neighbouring values of k, and the baselines' over many seeds."""
+"""Measures partitions: the model's, and the baselines' over many seeds."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -15,13 +15,12 @@ from tillwise.models.contract import Callbacks, Metrics, Scores
 from tillwise.models.noise import Replicates, block_means
 from tillwise.models.product_segments._kernels import centroids, nearest
 from tillwise.models.product_segments.dataset import SegmentsDataset
-from tillwise.models.product_segments.pso import cluster, distinct_rows, sample_rows
+from tillwise.models.product_segments.pso import cluster, sample_rows
 from tillwise.models.product_segments.settings import SegmentSettings
 
 OURS = "swarm"
 SILHOUETTE_ROWS = 5000  # its cost grows with the square of the rows
 _CHUNK = 256  # rows of the distance matrix held at once
-_NEIGHBOURS = 2
 
 
 def silhouettes(points: np.ndarray, labellings: Sequence[np.ndarray]) -> np.ndarray:
@@ -59,18 +58,6 @@ def dispersion(points: np.ndarray, labels: np.ndarray) -> Metrics:
     return metrics
 
 
-def sweep_score(silhouette: np.ndarray, labels: np.ndarray, useful: np.ndarray) -> float:
-    """Average the points' `silhouette`, and put it below any acceptable k's if a segment is not `useful`.
-
-    If no k is acceptable, as when one product lies far from all others, the winner should be the best
-    split of the rest, and not "that product against everything else".
-    """
-    if useful.all():
-        return float(silhouette.mean())
-    counted = useful[labels] & (useful.sum() > 1)
-    return float((silhouette * counted).mean()) - 1
-
-
 def measured_rows(dataset: SegmentsDataset, settings: SegmentSettings) -> np.ndarray:
     """Choose the rows on which silhouettes are taken: all, or one sample for every k and every method."""
     return sample_rows(dataset.points, SILHOUETTE_ROWS, settings.k, np.random.default_rng(settings.seed))
@@ -97,34 +84,12 @@ def _replicates(silhouette: np.ndarray) -> Replicates:
     return {"silhouette": block_means(np.random.default_rng(0).permutation(silhouette))}
 
 
-def try_k(dataset: SegmentsDataset, settings: SegmentSettings) -> Metrics:
-    """Run a trial of the sweep. `silhouette` carries the penalty for a segment that is too small."""
-    points = dataset.points
-    labels, rows = cluster(points, settings).partition.labels, measured_rows(dataset, settings)
-    (scores,) = silhouettes(points[rows], [labels[rows]])
-    sizes = np.bincount(labels)
-    useful = (sizes > 1) & (sizes / len(labels) >= settings.min_segment_share)  # large enough to act on
-    return {
-        "silhouette": sweep_score(scores, labels[rows], useful),
-        "plain_silhouette": float(scores.mean()),
-        "small_segments": float(np.count_nonzero(~useful)),
-        **dispersion(points, labels),
-    }
-
-
-def neighbours(dataset: SegmentsDataset, settings: SegmentSettings) -> pd.DataFrame:
-    """Run `try_k` for each possible k near the chosen one, and index the results by k."""
-    most = len(distinct_rows(dataset.points, settings.k + _NEIGHBOURS))
-    near = range(max(2, settings.k - _NEIGHBOURS), most + 1)
-    return pd.DataFrame([try_k(dataset, settings.model_copy(update={"k": k})) for k in near], index=near)
-
-
 @dataclass(frozen=True)
 class Method:
     """A way to cluster, as the report compares it."""
 
     title: str
-    space: str  # its own: weighted, unweighted or raw
+    space: str  # its own: weighted, paper, unweighted or raw
     centres: Callable[[np.ndarray, SegmentSettings], np.ndarray] | None  # None deals products out at random
 
 
@@ -142,6 +107,7 @@ def _kmeans(**options: object) -> Callable[[np.ndarray, SegmentSettings], np.nda
 
 METHODS = {
     OURS: Method("This model", "weighted", _swarm()),
+    "pso_paper_weights": Method("Swarm with the paper's weights", "paper", _swarm()),
     "kmeans": Method("k-means, weighted", "weighted", _kmeans(n_init=10)),
     "kmeans_raw": Method("k-means on raw values", "raw", _kmeans(init="random", n_init=1)),
     "pso_random_inertia": Method("Unweighted swarm, random inertia", "unweighted", _swarm(inertia="random")),
@@ -159,14 +125,21 @@ def compare(
 
     Methods are fitted on `sample`, and label every product.
     """
+    paper = dataset.preprocessor.weighted_by_entropy(dataset.values, flag_limit=None)
+    same = np.array_equal(paper.weight, dataset.preprocessor.weight)
     spaces = {
         "weighted": dataset.points,
+        "paper": dataset.points if same else paper.transform(dataset.values),
         "unweighted": np.ascontiguousarray(dataset.preprocessor.scale(dataset.values)),
         "raw": np.ascontiguousarray(dataset.preprocessor.impute(dataset.values)),
     }
     runs: list[dict[str, object]] = []
-    labellings = []
+    labellings: list[np.ndarray] = []
     for name, method in METHODS.items():
+        if same and method.space == "paper":  # it would repeat our own runs, which come first
+            runs += [run | {"method": name} for run in runs]
+            labellings *= 2
+            continue
         points, found = spaces[method.space], []
         for seed in range(settings.seed, settings.seed + settings.baseline_seeds):
             callbacks.progress("Comparing methods", len(runs), len(METHODS) * settings.baseline_seeds)
@@ -184,7 +157,10 @@ def compare(
 
     frame = pd.DataFrame(runs)
     own_space = frame["method"].map(lambda name: METHODS[name].space)
-    by_product = {name: silhouettes(points[sample], labellings) for name, points in spaces.items()}
+    by_product: dict[str, np.ndarray] = {}
+    for name, points in spaces.items():
+        repeats = same and name == "paper"
+        by_product[name] = by_product["weighted"] if repeats else silhouettes(points[sample], labellings)
     score = {name: each.mean(axis=1) for name, each in by_product.items()}
     frame = frame.assign(
         silhouette=score["weighted"],

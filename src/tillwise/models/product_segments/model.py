@@ -1,26 +1,19 @@
-"""The fitted segments: their centres, numbers that last from one version to the next, and descriptions."""
+"""The fitted segments: their centres, their products, and numbers that last from one version to the next."""
 
-import re
-from collections import defaultdict
-from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from tillwise.data.state import Stored
+from tillwise.data.state import State, Stored
 from tillwise.models.contract import Model, Tables
 from tillwise.models.product_segments._kernels import nearest
 from tillwise.models.product_segments.preprocessing import Outliers, Preprocessor, values_of
-from tillwise.report.blocks import show
 
 _LEAST_OVERLAP = 0.4  # the Jaccard index; the larger half of a segment that splits is above it
-_MOST_TRAITS = 3
-_LEAST_CONTRAST = 0.3  # 65% of its products' pairings with the others go one way
-# Judged by the last word of a name such as "dwell_time", but not of one such as "value_per_visitor".
-_COUNTS = {"buyers", "clicks", "customers", "orders", "returns", "reviews", "units", "views", "visitors"}
-_DURATIONS = {"duration", "time"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +25,48 @@ class Segments:
 
 
 @dataclass(frozen=True)
+class Members:
+    """The segment that a version gave each of its products."""
+
+    rows: pd.DataFrame  # product_id and segment
+
+    @classmethod
+    def of(cls, ids: Any = (), numbers: Any = ()) -> Self:
+        columns = {"product_id": pd.array(ids, dtype="str"), "segment": np.asarray(numbers, np.int64)}
+        return cls(pd.DataFrame(columns))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def positions(self, ids: pd.Series) -> np.ndarray:
+        """Find each product's row, or −1."""
+        return self._positions.reindex(pd.Index(ids, dtype="str"), fill_value=-1).to_numpy()
+
+    def segments(self, ids: pd.Series) -> pd.arrays.IntegerArray:
+        """Give each product's segment, or a blank."""
+        return self._numbers.take(self.positions(ids), allow_fill=True)
+
+    @cached_property
+    def _positions(self) -> pd.Series:
+        ids = self.rows["product_id"].drop_duplicates()
+        return pd.Series(ids.index, ids)
+
+    @cached_property
+    def _numbers(self) -> pd.arrays.IntegerArray:
+        return pd.array(self.rows["segment"], dtype="Int64")
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """How a version follows the champion of its day. For a first version, it is empty."""
+
+    previous: Annotated[Members, Stored(prefix="previous_")] = field(default_factory=Members.of)
+    causes: pd.DataFrame = field(default_factory=pd.DataFrame)  # from `moves.causes`
+    carried_on: bool = False  # it has the champion's space, and started from its centres
+    account: str = ""  # whether it did and why, in a sentence or two
+
+
+@dataclass(frozen=True)
 class SegmentsModel(Model):
     """Gives each product the segment whose centre is nearest."""
 
@@ -40,7 +75,29 @@ class SegmentsModel(Model):
     centres: np.ndarray  # segment, metric
     segments: Annotated[Segments, Stored(as_frame=True)]
     history: np.ndarray  # the swarm's best fitness after each move, per product
+    # The next three are empty in a version that was stored in the first format.
+    members: Annotated[Members, Stored(prefix="member_")]
+    member_values: np.ndarray  # member, metric
+    shaped_by: dict[str, Any]  # the settings that made its space
+    lineage: Lineage = field(default_factory=Lineage)
     last_inherited: int = 0  # the highest number that earlier versions used; none is used twice
+
+    @classmethod
+    def migrate(cls, state: State) -> State:
+        nobody = Members.of().rows
+        return State(
+            state.frames | {"member_rows": nobody, "previous_rows": nobody, "causes": pd.DataFrame()},
+            state.arrays | {"member_values": np.empty((0, len(state.frames["space"])))},
+            state.facts | {"shaped_by": {}},
+        )
+
+    @property
+    def training_notes(self) -> list[str]:
+        return [self.lineage.account] if self.lineage.account else []
+
+    @property
+    def last_number(self) -> int:
+        return max(self.last_inherited, int(self.segments.numbers.max()))
 
     def labels(self, products: pd.DataFrame) -> np.ndarray:
         """Find the position in `centres` of each product's nearest centre."""
@@ -60,79 +117,34 @@ class SegmentsModel(Model):
             "left_out_reason": reasons,
             "imputed_metrics": np.isnan(values_of(products, self.preprocessor.metrics)).sum(axis=1),
         }
+        if self.members:
+            answer["previous_segment"] = self.lineage.previous.segments(products["product_id"])
         return pd.DataFrame(answer, index=products.index)
 
-    def numbered_after(self, champion: "SegmentsModel", products: pd.DataFrame) -> Self:
-        """Take the champion's numbers for the segments that hold much the same `products`."""
-        if products.columns.intersection(champion.preprocessor.metrics).empty:
-            return self
-        theirs = champion.segments.numbers
-        last = max(champion.last_inherited, int(theirs.max()))
-        numbers = inherit_numbers(self.labels(products), theirs[champion.labels(products)], last)
-        return replace(self, segments=replace(self.segments, numbers=numbers), last_inherited=last)
+
+def overlaps(ours: np.ndarray, theirs: np.ndarray, segments: tuple[int, int]) -> np.ndarray:
+    """Give the Jaccard index of each of our segments with each of theirs, from two labellings."""
+    cells = np.ravel_multi_index((ours, theirs), segments)
+    shared = np.bincount(cells, minlength=segments[0] * segments[1]).reshape(segments)
+    return shared / np.maximum(shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared, 1)
 
 
 def inherit_numbers(labels: np.ndarray, old_numbers: np.ndarray, last_number: int) -> np.ndarray:
     """Give each segment the number of the old segment with much the same products, or a new one.
 
     `old_numbers` is each product's segment under the old model, which had used numbers up to `last_number`.
+    It is 0 for a product that had none.
     """
-    known, old = np.unique(old_numbers, return_inverse=True)
-    shared = np.zeros((labels.max() + 1, len(known)))
-    np.add.at(shared, (labels, old), 1)
-    overlap = shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared)
+    had = old_numbers > 0
+    known, old = np.unique(old_numbers[had], return_inverse=True)
+    overlap = overlaps(labels[had], old, (labels.max() + 1, len(known)))
     overlap[overlap < _LEAST_OVERLAP] = 0
     ours, theirs = linear_sum_assignment(overlap, maximize=True)
-    numbers = np.zeros(len(shared), np.int64)
+    numbers = np.zeros(len(overlap), np.int64)
     numbers[ours] = np.where(overlap[ours, theirs] > 0, known[theirs], 0)
     fresh = numbers == 0
     numbers[fresh] = last_number + 1 + np.arange(fresh.sum())
     return numbers
-
-
-def contrasts(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
-    """Measure, on each metric, P(above) − P(below) for a product in each segment against one outside it.
-
-    This is the rank-biserial correlation: from −1 to 1, whatever the metric's unit or tail.
-    """
-    rows, sizes = len(labels), np.bincount(labels, minlength=k)
-    rank_sums = [np.bincount(labels, pd.Series(column).rank(), minlength=k) for column in values.T]
-    return np.transpose((2 * np.array(rank_sums) / sizes - (rows + 1)) / (rows - sizes))
-
-
-def describe(preprocessor: Preprocessor, centres: np.ndarray, contrast: np.ndarray) -> list[str]:
-    """Write a phrase for each segment, such as "high order value, long dwell time, few visitors"."""
-    phrases = [_phrase(preprocessor, row) for row in contrast]
-    alike = defaultdict(list)
-    for segment, phrase in enumerate(phrases):
-        alike[phrase].append(segment)
-    original = preprocessor.inverse_transform(centres)
-    for group in alike.values():
-        if len(group) > 1:
-            j = centres[group].var(axis=0).argmax()
-            name = preprocessor.metrics[j].replace("_", " ")
-            for segment in group:
-                phrases[segment] += f" ({name} about {show(original[segment, j])})"
-    return phrases
-
-
-def _phrase(preprocessor: Preprocessor, contrast: np.ndarray) -> str:
-    # Rounding lets the weights choose between traits that are about equally marked.
-    strongest = np.lexsort((-preprocessor.weight, -np.abs(contrast).round(1)))
-    traits = [j for j in strongest if abs(contrast[j]) >= _LEAST_CONTRAST][:_MOST_TRAITS]
-    phrase = ", ".join(_trait(preprocessor.metrics[j], contrast[j] > 0) for j in traits)
-    return phrase or "middling on every metric"
-
-
-def _trait(metric: str, above: bool) -> str:
-    name = metric.replace("_", " ")
-    words = re.findall(r"\w+", name.casefold()) or [""]
-    low, high = "low", "high"
-    if words[-1] in _COUNTS and "per" not in words:
-        low, high = "few", "many"
-    elif words[-1] in _DURATIONS:
-        low, high = "short", "long"
-    return f"{high if above else low} {name}"
 
 
 MODEL = SegmentsModel

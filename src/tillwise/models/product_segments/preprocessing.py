@@ -12,7 +12,7 @@ import pandas as pd
 from tillwise.data.state import Stored
 from tillwise.errors import InputError
 from tillwise.models.product_segments.settings import DataSettings
-from tillwise.preprocessing.entropy import entropy_weights
+from tillwise.preprocessing.entropy import bound_flags, entropy_weights
 from tillwise.preprocessing.scaling import Scaler, signed_log1p
 
 
@@ -92,7 +92,13 @@ class Preprocessor:
         equal = cls(metrics, median, log_unit, low, span, (span > 0) / np.count_nonzero(span))
         if settings.weighting == "equal":
             return equal
-        return replace(equal, weight=entropy_weights(equal.scale(values)))  # (2) to (5)
+        return equal.weighted_by_entropy(values, settings.flag_limit)
+
+    def weighted_by_entropy(self, values: np.ndarray, flag_limit: float | None) -> Self:
+        """Give the same scales with entropy weights, which are the paper's if there is no `flag_limit`."""
+        scaled = self.scale(values)
+        weight = entropy_weights(scaled)  # (2) to (5)
+        return replace(self, weight=bound_flags(weight, scaled, flag_limit) if flag_limit else weight)
 
     def impute(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.median, values)

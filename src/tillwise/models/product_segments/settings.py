@@ -8,6 +8,7 @@ from tillwise.data.ledger.schema import LedgerSettings
 from tillwise.settings import Search, setting
 
 SWEPT_K = tuple(range(2, 11))
+PREFERRED_K = range(3, 9)  # the others serve a table with too few products, or a champion with more segments
 
 
 class DataSettings(LedgerSettings):
@@ -15,6 +16,12 @@ class DataSettings(LedgerSettings):
 
     metrics: list[str] | None = setting(None, "The columns to group by. Empty means every numeric column.")
     weighting: Literal["entropy", "equal"] = setting("entropy", "How much each metric counts.")
+    flag_limit: float | None = setting(
+        2.0,
+        "A yes-or-no column, or one that seldom varies, counts for at most this many standard deviations of "
+        "another metric. Empty gives the paper's entropy weights.",
+        gt=0,
+    )
     log_above_skew: float | None = setting(
         2.0, "Metrics more skewed than this are put on a log scale. Empty means none is.", ge=0
     )
@@ -28,7 +35,11 @@ class DataSettings(LedgerSettings):
 
 class SegmentSettings(DataSettings):
     k: Annotated[int, Search(choices=SWEPT_K)] = setting(
-        3, "The number of segments. Unless it is set, the sweep tries 2 to 10.", ge=2, le=50
+        3, "The number of segments. Unless it is set, the sweep seeks the most that are stable.", ge=2, le=50
+    )
+    carry_on: bool = setting(True, "Keep the champion's segments unless the data has really changed.")
+    min_stability: float = setting(
+        0.8, "The sweep prefers a k whose every segment recurs this well in resamples.", ge=0, le=1
     )
     min_segment_share: float = setting(
         0.03, "The sweep avoids a k whose smallest segment has less than this share.", ge=0, le=0.5

@@ -18,6 +18,13 @@ ORDERS = orders_in_place_of("products")
 OUTPUTS = (
     Column("segment", "number", "The segment's number. Empty for a product that is left out.", blanks=True),
     Column("segment_description", "text", "What sets the segment apart.", blanks=True),
+    Column(
+        "previous_segment",
+        "number",
+        "Its segment under the champion that this version followed. Empty for a product that was new.",
+        optional=True,  # a version in the first format has none
+        blanks=True,
+    ),
     Column("left_out_reason", "text", "Why the product has no segment.", blanks=True),
     Column("imputed_metrics", "number", "How many of its metrics were missing and taken as the median."),
 )
@@ -32,4 +39,5 @@ SPEC = Spec(
     objectives=(Objective("silhouette", "higher", "random_partition", compared_at=("k",)),),
     tasks=(Task("segment", (replace(PRODUCTS, unique=()), ORDERS), OUTPUTS, row_for_row=True),),
     trials=len(SWEPT_K),
+    format_version=2,
 )

@@ -1,13 +1,14 @@
 """Plots a sweep for the report: how its score rose, and how each setting bore on it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from tillwise.models.spec import Objective
 from tillwise.pipeline.job import Job
-from tillwise.pipeline.training.trials import Trial, best_trial, search_space
+from tillwise.pipeline.training.trials import PREFERENCE, Trial, best_trial, search_space
 from tillwise.report.blocks import Block, Figure, Section
 from tillwise.report.charts import COLOURS, chart
 
@@ -20,15 +21,18 @@ def sweep_section(job: Job, trials: Sequence[Trial]) -> Section | None:
             continue
         complete = [trial for trial in tried if trial.outcome == "complete"]
         stopped = f", {len(tried) - len(complete)} of them pruned or refused" if complete != tried else ""
+        judged = objective
+        if all(PREFERENCE in trial.metrics for trial in complete):
+            judged = replace(objective, metric=PREFERENCE, better="higher")
         blocks.append(
-            f"{len(tried)} trials were judged on {objective.metric} over the validation rows{stopped}. "
-            f"Trial {best.number} was best, with {best.metrics[objective.metric]:.4g}."
+            f"{len(tried)} trials were judged on {judged.metric} over the validation rows{stopped}. "
+            f"Trial {best.number} was best, with {best.metrics[judged.metric]:.4g}."
         )
         if len(complete) > 1:
             space = search_space(job, objective)
             blocks += [
-                _history(objective, complete),
-                _slices(objective, complete, best, {name: search.log for name, search in space.items()}),
+                _history(judged, complete),
+                _slices(judged, complete, best, {name: search.log for name, search in space.items()}),
             ]
     return Section("The sweep", blocks) if blocks else None
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from tillwise.tracking.runs import Run
 
 Curve = list[tuple[int, Metrics]]
+# A trial's metric, higher for better, by which a trainer may rank its trials ahead of the objective.
+PREFERENCE = "preference"
 
 
 def _worker() -> str:
@@ -68,9 +70,13 @@ def trial_budget(job: Job, objective: Objective) -> int:
 
 
 def best_trial(objective: Objective, trials: Sequence[Trial]) -> Trial | None:
-    """Pick the best complete trial. Ties go to the earlier trial, and so to the defaults."""
+    """Pick the best complete trial, by any preference and then the objective. Ties go to the earlier one."""
+
+    def rank(trial: Trial) -> tuple[float, float]:
+        return trial.metrics.get(PREFERENCE, 0), objective.lead(trial.metrics[objective.metric], 0)
+
     complete = [t for t in trials if t.objective == objective.metric and t.outcome == "complete"]
-    return max(complete, key=lambda trial: objective.lead(trial.metrics[objective.metric], 0), default=None)
+    return max(complete, key=rank, default=None)
 
 
 def best_settings(job: Job, trials: Sequence[Trial]) -> dict[str, Any]:
