@@ -5,25 +5,14 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score, silhouette_score
 
+from tests.models.product_segments.conftest import swept_k
 from tillwise.data.read import read_table
 from tillwise.data.sample.catalog import planted_roles
 from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Callbacks
-from tillwise.models.product_segments.dataset import SegmentsDataset
-from tillwise.models.product_segments.settings import SWEPT_K, SegmentSettings
 from tillwise.models.product_segments.spec import PRODUCTS
-from tillwise.models.product_segments.trainer import SegmentsTrainer
 from tillwise.models.stored import load_model, save_model
 from tillwise.report.blocks import Figure
-
-
-def swept_k(products, **given):
-    trainer = SegmentsTrainer(SegmentsDataset.from_tables({"products": products}, SegmentSettings(**given)))
-
-    def score(k):
-        return trainer.validate(SegmentSettings(k=k, **given), "silhouette", Callbacks())["preference"]
-
-    return max(SWEPT_K, key=score)
 
 
 def figures(evaluation):

@@ -21,6 +21,7 @@ _STILL = 0.5  # a trait that the champion named stays while it is this much of w
 # Judged by the last word of a name such as "dwell_time", but not of one such as "value_per_visitor".
 _COUNTS = {"buyers", "clicks", "customers", "orders", "returns", "reviews", "units", "views", "visitors"}
 _DURATIONS = {"duration", "time"}
+_NO_FRACTION = re.compile(r"\.0+(?=%?$)")
 _SHARE = re.compile(
     r"(?<![a-z])(rate|ratio|share|percent(age)?|pct|margin|discount|conversion|bounce|ctr|cvr|through)(?![a-z])"
     r"|[%率]|占比|比例|折扣"
@@ -32,7 +33,8 @@ class Profiles:
     """How each segment stands on each metric. Averages are a spreadsheet's: unlogged, and skipping blanks."""
 
     metrics: list[str]
-    formats: list[str]
+    cell_formats: list[str]  # for one product's value
+    mean_formats: list[str]
     means: np.ndarray  # segment, metric
     overall: np.ndarray  # of the products that have a segment
     gaps: np.ndarray  # from `overall` to `means`, in mean absolute deviations
@@ -43,13 +45,13 @@ class Profiles:
         metrics, values = dataset.preprocessor.metrics, pd.DataFrame(dataset.values)
         means, overall = values.groupby(labels).mean().to_numpy(), values.mean().to_numpy()
         deviation = (values - overall).abs().mean().to_numpy()
-        gaps = (means - overall) / np.where(dataset.preprocessor.span * deviation > 0, deviation, np.inf)
+        gaps = (means - overall) / np.where(deviation > 1e-12 * np.abs(overall), deviation, np.inf)
         # A reader may as well count the products that were left out, and the words must hold then too.
         everything = pd.DataFrame(values_of(dataset.products, metrics)).mean().to_numpy()
         gaps = np.where(gaps * (means - everything) > 0, gaps, 0)
         contrast = contrasts(dataset.preprocessor.impute(dataset.values), labels, len(means))
-        formats = list(map(number_format, metrics, dataset.values.T))
-        return cls(metrics, formats, means, overall, gaps, contrast)
+        for_cells, for_means = map(list, zip(*map(number_formats, metrics, dataset.values.T), strict=True))
+        return cls(metrics, for_cells, for_means, means, overall, gaps, contrast)
 
     def traits(self, segment: int, strictness: float = 1.0) -> np.ndarray:
         """List the metrics on which the segment's average stands out, and most of its products with it.
@@ -75,15 +77,18 @@ def contrasts(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     return np.transpose((2 * np.array(rank_sums) / sizes - (rows + 1)) / (rows - sizes))
 
 
-def number_format(metric: str, column: np.ndarray) -> str:
-    """Choose how to write a column's averages: a share in per cent, and any other with its own decimals."""
+def number_formats(metric: str, column: np.ndarray) -> tuple[str, str]:
+    """Choose how to write a column's values and its averages: in per cent, or with its own decimals."""
     values = column[np.isfinite(column)]
     size = np.median(np.abs(values[values != 0])) if values.any() else 1.0
     named = _SHARE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric).casefold())
-    if np.isin(values, (0, 1)).all() or (named and np.abs(values).max() <= 1):
-        return f".{max(2, _decimals_for(100 * size) - 1)}%"
-    own = next((d for d in (0, 1) if np.array_equal(values, values.round(d))), 2)
-    return f",.{max(own, _decimals_for(size))}f"
+    if np.isin(values, (0, 1)).all():
+        return ".0f", ".2%"
+    if named and np.abs(values).max() <= 1:
+        return (spec := f".{max(2, _decimals_for(100 * size) - 1)}%"), spec
+    digits = _decimals_for(size)
+    own = next((d for d in (0, 1, 2) if np.array_equal(values, values.round(d))), max(2, digits))
+    return f",.{own}f", f",.{max(own, digits)}f"
 
 
 def _decimals_for(size: float) -> int:
@@ -111,7 +116,8 @@ def describe(
         j = np.lexsort((centres[group].var(axis=0), known.all(axis=0)))[-1]
         name = profiles.metrics[j].replace("_", " ")
         for segment in np.compress(known[:, j], group):
-            phrases[segment] += f" ({name} about {_about(profiles.means[segment, j], profiles.formats[j])})"
+            mean = format(profiles.means[segment, j], profiles.mean_formats[j])
+            phrases[segment] += f" ({name} about {_NO_FRACTION.sub('', mean)})"
     return phrases
 
 
@@ -127,10 +133,6 @@ def _still_true(profiles: Profiles, segment: int, description: str) -> str | Non
     true = "|".join(re.escape(profiles.words(segment, j)) for j in profiles.traits(segment, _STILL))
     found = re.fullmatch(rf"((?:{true})(?:, (?:{true}))*)(?: \(.+ about \S+\))?", description)
     return found[1] if found else None
-
-
-def _about(mean: float, spec: str) -> str:
-    return re.sub(r"\.0+(?=%?$)", "", format(mean, spec))
 
 
 def _trait(metric: str, above: bool) -> str:

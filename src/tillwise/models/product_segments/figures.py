@@ -48,7 +48,9 @@ def product_map(model: SegmentsModel, points: np.ndarray, labels: np.ndarray) ->
     _, spread, directions = np.linalg.svd(points - middle, full_matrices=False)
     plane = np.zeros((points.shape[1], 2))  # with one metric, the map is a line
     plane[:, : len(directions)] = directions[:2].T
-    leading = np.abs(plane).argmax(axis=0)
+    loadings = np.abs(plane)
+    loadings[loadings[:, 0].argmax(), 1] = 0  # so that the two axes are not named alike
+    leading = loadings.argmax(axis=0)
     plane *= np.sign(plane[leading, [0, 1]])
 
     def draw(axes: Axes) -> None:

@@ -90,7 +90,7 @@ class SegmentsReport:
     def _segments(self) -> list[Block]:
         listing, model, profiles = self.listing, self.listing.model, self.listing.profiles
         heaviest = np.sort(np.argsort(-model.preprocessor.weight, kind="stable")[:_MOST_COLUMNS])
-        formats = {profiles.metrics[j]: profiles.formats[j] for j in heaviest}
+        shown = [profiles.metrics[j] for j in heaviest]
         typical = listing.products.groupby("segment").head(_TYPICAL).dropna(subset="segment")
         return [
             Grid.of("Segments", listing.overview, self._numbering(), {"Share": ".1%"}),
@@ -98,18 +98,21 @@ class SegmentsReport:
             product_map(model, listing.dataset.points[self.sample], listing.labels[self.sample]),
             _by_segment(
                 "Centres",
-                listing.centres[list(formats)],
+                listing.centres[shown],
                 "Plain averages of the products that have a segment, skipping blanks.",
-                formats,
+                dict(zip(profiles.metrics, profiles.mean_formats, strict=True)),
             ),
             _by_segment(
                 "Typical products",
-                typical.set_index("segment")[[*listing.naming, *formats]],
+                typical.set_index("segment")[[*listing.naming, *shown]],
                 "The products nearest each centre. The workbook results.xlsx, among the run's artifacts, "
                 f"lists all {len(listing.products):,}.",
-                formats,
+                self._cell_formats(),
             ),
         ]
+
+    def _cell_formats(self) -> dict[str, str]:
+        return dict(zip(self.listing.profiles.metrics, self.listing.profiles.cell_formats, strict=True))
 
     def _numbering(self) -> str:
         model = self.listing.model
@@ -130,8 +133,7 @@ class SegmentsReport:
             blocks.append(Grid.of("Moves between segments", listing.moves, caption))
         if len(listing.compared) and len(listing.moved):
             moved = listing.moved.head(_MOST_MOVED)
-            formats = dict(zip(listing.profiles.metrics, listing.profiles.formats, strict=True))
-            specs = list(map(formats.get, moved["moved_by"]))
+            specs = list(map(self._cell_formats().get, moved["moved_by"]))
             moved = moved.assign(**{name: list(map(show, moved[name], specs)) for name in ("was", "now")})
             caption = (
                 f"The workbook lists all {len(listing.moved):,}. A product marked {REDRAWN} would be in its "
