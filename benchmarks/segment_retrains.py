@@ -33,7 +33,9 @@ class Case(NamedTuple):
 def cases(data: Path) -> Iterator[Case]:
     export = str(data / "exports" / "product_effect_gbk.csv")
     tables = {
-        "Online Retail's metrics": read_table(str(data / "online_retail/product_metrics.csv"), PRODUCTS).frame,
+        "Online Retail's metrics": read_table(
+            str(data / "online_retail/product_metrics.csv"), PRODUCTS
+        ).frame,
         "the export": read_table(export, PRODUCTS, {"product_id": "商品ID"}).frame,
         "the sample shop": product_metrics(Shop()),
     }

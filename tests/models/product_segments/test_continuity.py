@@ -159,3 +159,14 @@ def test_shuffled_columns_claim_nothing_after_a_champion(train, champion):
     evaluation = train(products, champion.model, k=5).evaluate()
     assert evaluation.headline.startswith("Nothing was found") and evaluation.checks[1].passed is False
     assert "Products that moved" not in grids(evaluation)
+
+
+def test_a_tiny_segment_that_is_absent_does_not_reshuffle_the_rest(train):
+    products = planted()
+    products.loc[0, METRICS] = [20_000, 1, 0.5, 2_000]
+    before = train(products, k=6)
+    assert before.score(products)["segment"].value_counts()[6] == 1
+    after = train(products[1:], before.model, k=6)
+    assert after.model.lineage.carried_on and after.model.segments.numbers.tolist() == [1, 2, 3, 4, 5, 7]
+    answer = after.score(products[1:])
+    assert (answer["segment"] == answer["previous_segment"]).mean() >= 0.95

@@ -27,8 +27,13 @@ _NOTICED = 0.05  # a metric's share of the variation
 _MOST_STEPS = 300
 
 
+class Continuation(NamedTuple):
+    centres: np.ndarray  # in the champion's space
+    numbers: np.ndarray
+
+
 class Outcome(NamedTuple):
-    centres: np.ndarray | None  # in the champion's space and order, or None to start afresh
+    continuation: Continuation | None  # None to start afresh
     account: str
 
 
@@ -43,34 +48,51 @@ def carry_on(champion: SegmentsModel, dataset: SegmentsDataset, settings: Segmen
         return _afresh(why)
     # A change comes before k, since it may be why the sweep has left the champion's.
     k = len(champion.centres)
-    centres = _follow(champion, dataset, settings.model_copy(update={"k": k}))
-    if isinstance(centres, str):
-        return _afresh(f"the data has changed: {centres}")
+    found = _follow(champion, dataset, settings.model_copy(update={"k": k}))
+    if isinstance(found, str):
+        return _afresh(f"the data has changed: {found}")
     if settings.k != k:
         return _afresh(f"k is {settings.k}, and the champion's is {k}")
-    how = "are as they were" if centres is champion.centres else "have followed the products"
-    return Outcome(centres, f"The segments carry on from the champion's, and their centres {how}.")
+    how = (
+        "are as they were"
+        if np.array_equal(found.centres, champion.centres)
+        else "have followed the products"
+    )
+    return Outcome(found, f"The segments carry on from the champion's, and their centres {how}.")
 
 
 def _afresh(why: str) -> Outcome:
     return Outcome(None, f"The segments were found afresh, because {why}.")
 
 
-def _follow(champion: SegmentsModel, dataset: SegmentsDataset, settings: SegmentSettings) -> np.ndarray | str:
+def _follow(
+    champion: SegmentsModel, dataset: SegmentsDataset, settings: SegmentSettings
+) -> Continuation | str:
     """Move the champion's centres no further than the data demands, or say how it has changed."""
     held = replace(dataset, preprocessor=champion.preprocessor)
     labels = nearest(held.points, champion.centres)
     if change := _changed_metric(champion, dataset, held, labels) or _lost_segment(champion, labels):
         return change
+    start = _refilled(champion, held.points, labels)
+    if len(np.unique(nearest(held.points, start.centres))) < settings.k:
+        return "too few products are left for the champion's segments"
     best = cluster(held.points, settings).partition
-    noise, steps = _noise(held.points, best.centres, settings), _descend(held.points, champion.centres)
+    noise, steps = _noise(held.points, best.centres, settings), _descend(held.points, start.centres)
     _, least = steps[-1]
     centres = next(each for each, loss in steps if loss <= (1 + _SETTLED + noise) * least)
     if _is_looser(champion, held.points, centres):
         return "many products lie far from all of the champion's segments"
     if least > (1 + _OUTDONE + noise) * best.objective + 1e-12:
         return f"other segments fit it {1 - best.objective / least:.0%} more tightly"
-    return centres
+    return start._replace(centres=centres)
+
+
+def _refilled(champion: SegmentsModel, points: np.ndarray, labels: np.ndarray) -> Continuation:
+    """Put a new segment at the furthest product, in place of each tiny one whose products are all absent."""
+    centres, numbers = champion.centres.copy(), champion.segments.numbers.copy()
+    for new, empty in enumerate(np.setdiff1d(np.arange(len(centres)), labels), champion.last_number + 1):
+        centres[empty], numbers[empty] = points[_distances(points, centres).argmax()], new
+    return Continuation(centres, numbers)
 
 
 def _other_question(champion: SegmentsModel, dataset: SegmentsDataset, settings: SegmentSettings) -> str:
@@ -140,7 +162,7 @@ def _lost_segment(champion: SegmentsModel, labels: np.ndarray) -> str:
     sizes = np.bincount(labels, minlength=len(champion.centres))
     for number, size in zip(champion.segments.numbers, sizes, strict=True):
         expected = earlier.get(number, 0) * len(labels)
-        if size == 0 or size < min(_DWINDLED * expected, expected - 3 * np.sqrt(expected)):
+        if size < (min(_DWINDLED * expected, expected - 3 * np.sqrt(expected)) if expected else 1):
             return f"segment {number} is down to {size:,} of {len(labels):,} products"
     return ""
 

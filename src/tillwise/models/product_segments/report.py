@@ -132,7 +132,8 @@ class SegmentsReport:
             )
             blocks.append(Grid.of("Moves between segments", listing.moves, caption))
         if len(listing.compared) and len(listing.moved):
-            moved = listing.moved.head(_MOST_MOVED)
+            turn = listing.moved.groupby(["previous_segment", "segment"]).cumcount()
+            moved = listing.moved[turn.rank(method="first") <= _MOST_MOVED]  # some of each kind of move
             specs = list(map(self._cell_formats().get, moved["moved_by"]))
             moved = moved.assign(**{name: list(map(show, moved[name], specs)) for name in ("was", "now")})
             caption = (

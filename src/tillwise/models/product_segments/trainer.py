@@ -27,7 +27,7 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
         if (
             isinstance(champion, SegmentsModel)
             and len(champion.centres) == settings.k >= min(PREFERRED_K)
-            and carry_on(champion, self.dataset, settings).centres is not None
+            and carry_on(champion, self.dataset, settings).continuation
         ):
             metrics["preference"] = stability.CARRIED_ON
         return metrics
@@ -47,20 +47,20 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
         champion, dataset = callbacks.champion(), self.dataset
         if not isinstance(champion, SegmentsModel):
             return held_out
-        centres, account = carry_on(champion, dataset, settings)
-        carried_on, numbers = centres is not None, None
-        if centres is not None:
-            dataset, numbers = replace(dataset, preprocessor=champion.preprocessor), champion.segments.numbers
-        else:
-            centres = held_out.centres
-            numbers = moves.numbers_after(champion, dataset.kept, held_out.labels(dataset.kept))
-        if numbers is None:
+        continuation, account = carry_on(champion, dataset, settings)
+        if continuation:
+            dataset, (centres, numbers) = replace(dataset, preprocessor=champion.preprocessor), continuation
+        elif (matched := moves.numbers_after(champion, dataset.kept, held_out.labels(dataset.kept))) is None:
             return replace(held_out, lineage=Lineage(account=account))
+        else:
+            centres, numbers = held_out.centres, matched
         words = dict(zip(champion.segments.numbers, champion.segments.descriptions, strict=True))
         previous = moves.previous_members(champion, dataset.products)
+        if previous and not champion.members:
+            account += " The champion kept no list of products, so it is compared on today's metrics."
         return replace(
             _model(dataset, settings, centres, held_out.history, numbers, words),
-            lineage=Lineage(previous, moves.causes(champion, dataset, centres), carried_on, account),
+            lineage=Lineage(previous, moves.causes(champion, dataset, centres), bool(continuation), account),
             last_inherited=champion.last_number,
         )
 
