@@ -168,5 +168,5 @@ def test_a_tiny_segment_that_is_absent_does_not_reshuffle_the_rest(train):
     assert before.score(products)["segment"].value_counts()[6] == 1
     after = train(products[1:], before.model, k=6)
     assert after.model.lineage.carried_on and after.model.segments.numbers.tolist() == [1, 2, 3, 4, 5, 7]
-    answer = after.score(products[1:])
-    assert (answer["segment"] == answer["previous_segment"]).mean() >= 0.95
+    others = after.score(products[1:]).query("segment != 7")
+    assert len(others) > 500 and (others["segment"] == others["previous_segment"]).mean() > 0.99

@@ -35,7 +35,7 @@ def test_planted_moves_reach_the_workbook_and_scoring(tmp_path):
     assert first["previous_segment"].isna().all()
     assert second["previous_segment"].tolist() == [*first["segment"][:396], pd.NA]
 
-    book = pd.read_excel(tmp_path / "second" / "results.xlsx", sheet_name=None, engine="calamine")
+    book = pd.read_excel(tmp_path / "second" / "results.xlsx", sheet_name=None, engine="openpyxl")
     moved = book["Moved products"].set_index("product_id")
     assert moved["moved_by"].to_dict() == {"P000": "visitors", "P004": "dwell_time", "P003": "order_value"}
     assert moved.loc["P003", ["was", "now"]].tolist() == [corners().loc[3, "order_value"], 20]

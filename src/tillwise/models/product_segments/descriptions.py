@@ -16,7 +16,7 @@ _MIDDLING = "middling on every metric"
 _MOST_TRAITS = 3
 _LEAST_CONTRAST = 0.3  # 65% of its products' pairings with the others go one way
 # Gaps between a segment's average and the shop's, in mean absolute deviations.
-_LEAST_GAP, _WIDE_GAP = 0.1, 0.5
+_LEAST_GAP, _WIDE_GAP = 0.25, 0.5
 _STILL = 0.5  # a trait that the champion named stays while it is this much of what a new one needs
 # Judged by the last word of a name such as "dwell_time", but not of one such as "value_per_visitor".
 _COUNTS = {"buyers", "clicks", "customers", "orders", "returns", "reviews", "units", "views", "visitors"}
