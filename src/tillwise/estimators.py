@@ -35,7 +35,6 @@ from tillwise.models.stored import MANIFEST, StoredModel, choose_task, frames_of
 from tillwise.pipeline import runner
 from tillwise.pipeline.config.options import training_groups
 from tillwise.pipeline.config.request import Overrides, TrainRequest
-from tillwise.pipeline.succession import fit_after
 from tillwise.pipeline.training.bundle import Record, draft_bundle, load_job, opening, read_bundle
 from tillwise.pipeline.training.report import SYNTHETIC
 from tillwise.progress import ProgressLines
@@ -194,12 +193,12 @@ class Estimator:
         return TrainRequest(self.kind, self.kind, overrides, trials=0)
 
     def _train(self, request: TrainRequest, champion: Champion, out: Path, evaluated: bool) -> None:
-        if champion is None:
-            return runner.fit(request, out, ProgressLines(log.info), evaluated)
         earlier = load(champion) if isinstance(champion, str | os.PathLike) else champion
-        if not isinstance(earlier, Estimator) or earlier.kind != self.kind:
+        if earlier is not None and not (isinstance(earlier, Estimator) and earlier.kind == self.kind):
             raise InputError(f"champion is a {type(earlier).__name__}. Give a fitted {type(self).__name__}.")
-        return fit_after(earlier._fitted().model, request, out, ProgressLines(log.info), evaluated)
+        runner.fit(
+            request, out, ProgressLines(log.info), evaluated, earlier._fitted().model if earlier else None
+        )
 
     def _hold(self, bundle: Path) -> Self:
         """Take the bundle into memory, so that the estimator outlives its folder."""
@@ -210,7 +209,7 @@ class Estimator:
             for name, table in load_job(bundle).tables.items():
                 self.notes += Remarks(table.notes, {name: table.left_out}).sentences()
             self.notes += load_remarks(bundle / "features").sentences()
-        self.notes += getattr(self._stored.model, "training_notes", [])
+        self.notes += self._stored.model.training_notes
         return self
 
     def _fitted(self) -> StoredModel:

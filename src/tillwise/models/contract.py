@@ -75,6 +75,11 @@ class Model(Migrating, ABC):
         for each input row, in order.
         """
 
+    @property
+    def training_notes(self) -> list[str]:
+        """Tell how the fit went, for a user who asked for no report."""
+        return []
+
     def with_settings(self, changed: Mapping[str, Any]) -> Self:
         """Give a twin whose `settings` have other values of `Spec.scoring_settings`. It shares all else."""
         twin = copy.copy(self)
@@ -192,7 +197,10 @@ class Trainer(ABC, Generic[D, S, M]):
 
     @abstractmethod
     def validate(self, settings: S, objective: str, callbacks: Callbacks) -> Metrics:
-        """Run one trial: metrics on validation rows, `objective` among them. Never touches test rows."""
+        """Run one trial: metrics on validation rows, `objective` among them. Never touches test rows.
+
+        A metric called `preference`, higher for better, ranks trials ahead of the objective.
+        """
 
     @abstractmethod
     def fit(self, settings: S, callbacks: Callbacks) -> M:

@@ -36,6 +36,7 @@ class Job(BaseModel):
     inherited: dict[str, Any] = {}  # the champion's settings, in a run that resumes from it
     alerts: list[str] = []
     evidence: str | None = None  # the table of `Spec.objectives_with` by which it is judged
+    _unregistered_champion: Model | None = None  # never stored
 
     @classmethod
     def of(cls, request: TrainRequest, tables: dict[str, Extracted], store: ArtifactStore) -> Self:
@@ -126,11 +127,17 @@ class Job(BaseModel):
         assert self.run_id
         return Run.get(self.run_id)
 
+    def following(self, champion: Model | None) -> Self:
+        """Give an untracked job a champion, for the steps of this process."""
+        job = self.model_copy()
+        job._unregistered_champion = champion
+        return job
+
     def callbacks(self, progress: Progress) -> Callbacks:
         @cache
         def champion() -> Model | None:
             if self.champion is None:
-                return None
+                return self._unregistered_champion
             from tillwise.tracking.registry import Registry
 
             with Registry(self.model).files(self.champion) as folder:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from tillwise.data.frames import Remarks
 from tillwise.errors import InputError
 from tillwise.files import write_files
+from tillwise.models.contract import Model
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.folders import load_config
 from tillwise.pipeline.config.options import RunOptions
@@ -80,11 +81,17 @@ def check(request: TrainRequest, progress: Progress) -> tuple[Job, Remarks]:
         return job, job.dataset.remarks
 
 
-def fit(request: TrainRequest, out: Path, progress: Progress, evaluated: bool = True) -> None:
-    """Train with no tracking, and write a bundle to `out`."""
+def fit(
+    request: TrainRequest,
+    out: Path,
+    progress: Progress,
+    evaluated: bool = True,
+    champion: Model | None = None,
+) -> None:
+    """Train with no tracking, and write a bundle to `out`. `champion` stands in for a registered one."""
     protect_inputs(_within(out, CONTENTS), request.overrides.addresses.values())
     with draft_bundle(out) as draft, _scratch_store() as store:
-        job = prepare(request, store, progress)
+        job = prepare(request, store, progress).following(champion)
         if evaluated:
             _train_and_evaluate(job, progress)
             store.copy(job.entry("bundle"), draft)

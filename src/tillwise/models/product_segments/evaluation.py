@@ -88,7 +88,6 @@ def _replicates(silhouette: np.ndarray) -> Replicates:
 class Method:
     """A way to cluster, as the report compares it."""
 
-    title: str
     space: str  # its own: weighted, paper, unweighted or raw
     centres: Callable[[np.ndarray, SegmentSettings], np.ndarray] | None  # None deals products out at random
 
@@ -106,15 +105,13 @@ def _kmeans(**options: object) -> Callable[[np.ndarray, SegmentSettings], np.nda
 
 
 METHODS = {
-    OURS: Method("This model", "weighted", _swarm()),
-    "pso_paper_weights": Method("Swarm with the paper's weights", "paper", _swarm()),
-    "kmeans": Method("k-means, weighted", "weighted", _kmeans(n_init=10)),
-    "kmeans_raw": Method("k-means on raw values", "raw", _kmeans(init="random", n_init=1)),
-    "pso_random_inertia": Method("Unweighted swarm, random inertia", "unweighted", _swarm(inertia="random")),
-    "pso_falling_inertia": Method(
-        "Unweighted swarm, falling inertia", "unweighted", _swarm(inertia="falling")
-    ),
-    "random_partition": Method("Random partition", "weighted", None),
+    OURS: Method("weighted", _swarm()),
+    "pso_paper_weights": Method("paper", _swarm()),
+    "kmeans": Method("weighted", _kmeans(n_init=10)),
+    "kmeans_raw": Method("raw", _kmeans(init="random", n_init=1)),
+    "pso_random_inertia": Method("unweighted", _swarm(inertia="random")),
+    "pso_falling_inertia": Method("unweighted", _swarm(inertia="falling")),
+    "random_partition": Method("weighted", None),
 }
 
 

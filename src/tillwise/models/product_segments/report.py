@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from tillwise.models.contract import Check
-from tillwise.models.product_segments.evaluation import METHODS, silhouettes
+from tillwise.models.product_segments.evaluation import silhouettes
 from tillwise.models.product_segments.figures import convergence, product_map, radar
 from tillwise.models.product_segments.listing import REDRAWN, Listing
 from tillwise.models.product_segments.settings import SegmentSettings
+from tillwise.models.product_segments.spec import SPEC
 from tillwise.report.blocks import Block, Grid, Section, show
 from tillwise.report.charts import bars
 
@@ -207,7 +208,7 @@ class SegmentsReport:
         by_method = self.runs.reindex(columns=["method", *_COMPARED]).groupby("method", sort=False)
         means, spreads = by_method.mean().round(3), by_method.std().round(3)
         table = (means.map(show) + " ± " + spreads.map(show)).where(means.notna()).rename(columns=_COMPARED)
-        table.insert(0, "Method", [METHODS[name].title for name in table.index])
+        table.insert(0, "Method", [SPEC.baselines.get(name, "the model") for name in table.index])
         caption = (
             f"Mean ± standard deviation over {self.settings.baseline_seeds} seeds. Silhouettes compare only "
             "within one space, so the first column cannot rank the methods. Stability is the agreement "

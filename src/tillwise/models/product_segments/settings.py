@@ -23,7 +23,7 @@ class DataSettings(LedgerSettings):
         gt=0,
     )
     log_above_skew: float | None = setting(
-        2.0, "Metrics more skewed than this are put on a log scale. Empty means none is.", ge=0
+        2.0, "Metrics more skewed than this are put on a log scale. Write null to put none on one.", ge=0
     )
     leave_out_zero: str | None = setting(
         None, "Leave out products with a zero in this column, such as the conversion rate."

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tillwise.data.ledger.schema import orders_in_place_of
 from tillwise.data.schema import Column, Table
 from tillwise.models.product_segments.settings import SWEPT_K, DataSettings, SegmentSettings
-from tillwise.models.spec import Objective, Spec, Task
+from tillwise.models.spec import Measure, Objective, Spec, Task
 
 PRODUCTS = Table(
     "products",
@@ -28,6 +28,11 @@ OUTPUTS = (
     Column("left_out_reason", "text", "Why the product has no segment.", blanks=True),
     Column("imputed_metrics", "number", "How many of its metrics were missing and taken as the median."),
 )
+MEASURES = (
+    Measure("silhouette", "separation of the segments", ".3f"),
+    Measure("silhouette_unweighted", "separation with equal weights", ".3f"),
+    Measure("stability", "agreement between seeds", ".3f"),
+)
 
 SPEC = Spec(
     title="Product segments",
@@ -36,7 +41,17 @@ SPEC = Spec(
     data_settings=DataSettings,
     settings=SegmentSettings,
     # The simple baseline is k-means, which `checks` compares on the sum of squares that both minimise.
-    objectives=(Objective("silhouette", "higher", "random_partition", compared_at=("k",)),),
+    objectives=(
+        Objective("silhouette", "higher", "random_partition", compared_at=("k",), measures=MEASURES),
+    ),
+    baselines={
+        "kmeans": "k-means with our weights",
+        "kmeans_raw": "k-means on raw values",
+        "pso_paper_weights": "a swarm with the paper's weights",
+        "pso_random_inertia": "an unweighted swarm, random inertia",
+        "pso_falling_inertia": "an unweighted swarm, falling inertia",
+        "random_partition": "a random split",
+    },
     tasks=(Task("segment", (replace(PRODUCTS, unique=()), ORDERS), OUTPUTS, row_for_row=True),),
     trials=len(SWEPT_K),
     format_version=2,

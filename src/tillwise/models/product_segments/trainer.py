@@ -99,6 +99,7 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
             report.sections(),
             replicates,
             checks,
+            ablations=[name for name in baselines if name.startswith("pso_")],
             sheets=listing.sheets(),
         )
 
