@@ -17,6 +17,8 @@ def test_trials_and_baselines_are_nested_runs_with_the_models_metric_names(champ
 
     assert sorted(int(trial.data.params["k"]) for trial in trials) == list(range(2, 11))  # each just once
     assert parent.data.params["k"] == "3"
+    (best,) = runs(best="true", **nested)
+    assert best.data.params["k"] == "3" and best.info.run_name.startswith("best: trial ")
     scores = json.loads((tmp_path / "metrics.json").read_text())
     assert {run.info.run_name: run.data.metrics for run in baselines} | {"model": scores["model"]} == scores
     assert parent.data.metrics.items() >= scores["model"].items()

@@ -118,8 +118,7 @@ def this_process() -> Iterator[str]:
 
 def close_owned(owner: str, status: str, error: str = "", model: str | None = None) -> None:
     for run in find_runs(model, {"owner": owner}, running=True):
-        run.tag({"error": error} if error else {})
-        run.close(status)
+        run.close(status, error)
 
 
 def close_abandoned() -> None:

@@ -4,9 +4,15 @@ import re
 
 from tillwise.report.blocks import Grid
 
+# What either UI would take for markup, a link, a mention, an emoji, a formula or an ellipsis.
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>&|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|^[-+=]|(?<=www)\.|\.(?=\.\.)|^\d+(?=[.)](?: |$))"
+)
+
 
 def literal(text: str) -> str:
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+    """Keep text from being read as Markdown. Entities do that, as MLflow would show most backslashes."""
+    return _MARKUP.sub(lambda found: "".join(f"&#{ord(c)};" for c in found[0]), " ".join(text.split()))
 
 
 def table(grid: Grid) -> str:

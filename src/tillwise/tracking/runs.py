@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,9 +19,11 @@ from mlflow.exceptions import MlflowException
 from tillwise import workspace
 from tillwise.errors import reading_stored
 from tillwise.models.contract import Metrics
+from tillwise.report.markdown import literal
 from tillwise.tracking.database import artifact_location, client
 
 PARENT = "mlflow.parentRunId"
+DESCRIPTION = "mlflow.note.content"
 _LONGEST_TAG = 5000
 _MLFLOW_TYPES = {"number": "double", "flag": "double", "date": "datetime"}
 Steps = Sequence[tuple[int, Metrics]]
@@ -45,7 +48,8 @@ class Run:
 
     @classmethod
     def create(cls, experiment: str, tags: Mapping[str, Any]) -> Self:
-        name = f"{experiment} {time.strftime('%Y-%m-%d %H:%M:%S')}"
+        # MLflow's table shows only the start of a name, and two runs may start in one second.
+        name = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {uuid.uuid4().hex[:4]}"
         return cls.of(client().create_run(_experiment_id(experiment), tags=tag_values(tags), run_name=name))
 
     @property
@@ -70,6 +74,9 @@ class Run:
 
     def tag(self, tags: Mapping[str, Any]) -> None:
         client().log_batch(self.id, tags=[RunTag(*item) for item in tag_values(tags).items()])
+
+    def rename(self, name: str) -> None:
+        client().update_run(self.id, name=name)
 
     def log(self, params: Mapping[str, Any], metrics: Metrics, curve: Steps = ()) -> None:
         """Log parameters, metrics and a curve.
@@ -150,12 +157,29 @@ class Run:
 
     def reopen(self, tags: Mapping[str, Any]) -> None:
         self.tag(tags)
+        self._explain("")
         client().update_run(self.id, status="RUNNING")
 
-    def close(self, status: str) -> None:
+    def close(self, status: str, error: str = "") -> None:
+        self._explain(error)
         for child in _search([self.experiment_id], {PARENT: self.id}, running=True):
             child.discard()
         client().set_terminated(self.id, status)
+
+    def _explain(self, error: str) -> None:
+        """Replace the run's error. Unless the run has a description, the error is shown there too."""
+        tags = dict(Run.get(self.id).tags)
+        if earlier := tags.get("error"):
+            client().delete_tag(self.id, "error")
+            if tags.get(DESCRIPTION) == _description(earlier):
+                client().delete_tag(self.id, DESCRIPTION)
+                del tags[DESCRIPTION]
+        if error:
+            self.tag({"error": error, DESCRIPTION: tags.get(DESCRIPTION) or _description(error)})
+
+
+def _description(error: str) -> str:
+    return f"**This run failed.** {literal(error[:800])}"  # cut so that it fits a tag, entities and all
 
 
 def find_runs(experiment: str | None, tags: Mapping[str, str], running: bool = False) -> list[Run]:

@@ -14,13 +14,13 @@ from tillwise.pipeline.locks import exclusive
 from tillwise.pipeline.promotion import aliases
 from tillwise.pipeline.promotion.gate import judge
 from tillwise.pipeline.training.bundle import Record, copy_results
-from tillwise.pipeline.training.report import write_report
+from tillwise.pipeline.training.report import alerts, write_report
 from tillwise.progress import Progress
 from tillwise.report.blocks import Figure
 from tillwise.report.markdown import literal
 from tillwise.tracking.packaging import save_pyfunc
 from tillwise.tracking.registry import Registry, Version
-from tillwise.tracking.runs import Run
+from tillwise.tracking.runs import DESCRIPTION, Run
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
         job.model, version.number, "approve" if repeated else job.options.promotion
     )
     job.run.tag({"version": version.number, "gate": "passed" if version.passed else "failed"})
+    job.run.tag({DESCRIPTION: "\n\n".join(map(literal, [*alerts(record), record.headline]))})
+    job.run.rename(f"version {version.number}{', failed the gate' * (not version.passed)}")
     job.run.close("FINISHED")
     if out:  # last, so that a full disk there costs nothing else
         _copy_out(job, version, out, standing)
@@ -81,6 +83,7 @@ def _try_to_register(job: Job, registry: Registry, progress: Progress) -> Versio
             record = Record.load(judged)
             _log(job, record, judged, bundle / "model")
     with exclusive(job.model):
+        progress("Creating the version", 0, 1)  # the last point at which a run can be stopped
         return _create_version(registry, job, record) if registry.champion_number() == against else None
 
 
@@ -96,7 +99,7 @@ def _judged(job: Job, champion: int | None) -> str:
 def _log(job: Job, record: Record, judged: Path, model: Path) -> None:
     run = job.run
     run.log(record.training.settings, record.metrics, record.training.curve)
-    run.tag({"device": record.training.device, "mlflow.note.content": literal(record.headline)})
+    run.tag({"device": record.training.device})
     for name, metrics in record.baselines.items():
         run.add_child(name, {"role": "baseline", "split": "test"}, {}, metrics)
     with tempfile.TemporaryDirectory() as scratch:

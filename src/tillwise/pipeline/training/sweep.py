@@ -20,13 +20,21 @@ from tillwise.models.spec import Objective
 from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive
-from tillwise.pipeline.training.trials import Trial, best_settings, finite, search_space, trial_budget
+from tillwise.pipeline.training.trials import (
+    Trial,
+    best_settings,
+    best_trial,
+    finite,
+    search_space,
+    trial_budget,
+)
 from tillwise.progress import Progress
 from tillwise.settings import Search
 from tillwise.tracking.registry import Registry
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 Space = dict[str, BaseDistribution]
+_BEST = "best: "  # before the name of a winning trial
 
 
 def sweep(job: Job, objective: Objective, progress: Progress, share: int = 0, shares: int = 1) -> None:
@@ -59,16 +67,22 @@ def sweep(job: Job, objective: Objective, progress: Progress, share: int = 0, sh
 
 
 def finished_trials(job: Job) -> list[Trial]:
-    """List the finished trials, and log any that a kill caught between Optuna and MLflow."""
+    """List the finished trials, log any that a kill caught between Optuna and MLflow, and mark the best."""
     for objective in job.spec.objectives:
         if trial_budget(job, objective):
             study = _study(job, objective)
             _end_killed(study, study.trials)  # one killed before it had a share belongs to no sweep task
     trials = _trials_of(job, job.spec.objectives)
-    logged = {child.tags["mlflow.runName"] for child in job.run.children() if child.status == "FINISHED"}
+    finished = [child for child in job.run.children() if child.status == "FINISHED"]
+    logged = {child.tags["mlflow.runName"].removeprefix(_BEST) for child in finished}
     for trial in trials:
         if trial.name not in logged:
             trial.log(job.run)
+    winners = {best.name for objective in job.spec.objectives if (best := best_trial(objective, trials))}
+    for child in job.run.children():
+        if (name := child.tags["mlflow.runName"]) in winners:
+            child.tag({"best": True})
+            child.rename(_BEST + name)
     return trials
 
 
