@@ -1,10 +1,13 @@
 """Settings are declared once: YAML checks, `--set`, the Airflow form and the sweep all derive from them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from tillwise.errors import InputError, suggest
 
@@ -38,6 +41,27 @@ class Options(BaseModel):
     """A flat group of keys that users can set."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_lists(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        typed = [name for name in cls.model_fields if isinstance(given.get(name), str)]
+        return given | {name: _items(given[name]) for name in typed if is_list(cls.model_fields[name])}
+
+
+def is_list(field: FieldInfo) -> bool:
+    """Tell whether a setting takes a list, and nothing else but None."""
+    kind = field.annotation
+    kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind]
+    return all(get_origin(each) is list for each in kinds if each is not NoneType)
+
+
+def _items(text: str) -> list[str]:
+    """Split a list that was typed one to a line, or else with commas. So a line may hold a comma."""
+    parts = text.splitlines() if "\n" in text.strip() else re.split("[,\N{FULLWIDTH COMMA}]", text)
+    return [item for part in parts if (item := part.strip())]
 
 
 class Settings(Options):

@@ -28,6 +28,8 @@ def models(tmp_path, monkeypatch):
         ("run product_segments --input product=a.csv", "Did you mean 'products'?"),
         ("run product_segments --input products=nowhere.csv", "nowhere.csv"),
         ("run product_segments --column product_id=SKU", "TABLE.product_id=SKU"),
+        ("run product_segments --column products.product_id=SKU", "no table is given"),
+        ("score product_segments --out b.csv --column products.product_id=SKU", "no table is given"),
         ("run return_risk --input customers=a.csv", "--input orders=FILE"),
         ("score product_segments --out b.csv --input products=a.csv", "has no champion"),
         ("score product_segments --out a.csv --set k=3", "There is no setting 'k'"),

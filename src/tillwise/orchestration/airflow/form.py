@@ -4,6 +4,7 @@ Every field starts empty. A value that the user gives is never swept, so a defau
 """
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,12 +17,19 @@ from pydantic.fields import FieldInfo
 from tillwise.data.schema import Table
 from tillwise.data.sources import connection_id, has_password, redact
 from tillwise.errors import InputError, suggest
+from tillwise.pipeline.config.options import MAX_TRIALS
 from tillwise.pipeline.config.request import Overrides, parse_overrides, parse_value
 from tillwise.report.markdown import literal
-from tillwise.settings import Options, Search
+from tillwise.settings import Options, Search, is_list
 
 INPUT = "input_"
 DATA_SECTION = "Run Parameters"  # the only section that Airflow shows open
+_LIMITS = {
+    "minimum": "at least",
+    "exclusiveMinimum": "above",
+    "maximum": "at most",
+    "exclusiveMaximum": "below",
+}
 
 
 def field(title: str, help_text: str, kinds: Sequence[str], section: str, **schema: Any) -> Param:
@@ -33,6 +41,11 @@ def field(title: str, help_text: str, kinds: Sequence[str], section: str, **sche
 def switch(title: str, help_text: str, section: str) -> Param:
     """Make a list of true and false, because Airflow's own switch cannot be left empty."""
     return field(title, help_text, ["string", "boolean"], section, examples=["true", "false"])
+
+
+def trials_field(empty: str) -> Param:
+    help_text = f"How many settings to try, from 0 to {MAX_TRIALS:,}; 0 skips the sweep. {empty}"
+    return field("trials", help_text, ["integer"], DATA_SECTION, minimum=0)
 
 
 def data_fields(tables: Iterable[Table], configured: Mapping[str, str]) -> dict[str, Param]:
@@ -59,17 +72,13 @@ def setting_fields(
 
 
 def _setting(name: str, info: FieldInfo, section: str, configured: Mapping[str, Any], trained: bool) -> Param:
-    if name in configured:
-        empty = f"Empty means {configured[name]}, from config.yaml."
-    elif trained:
-        empty = "Empty means as in training."
-    elif any(isinstance(mark, Search) for mark in info.metadata):
-        empty = f"Empty means swept, starting from {info.default}."
-    else:
-        empty = "" if info.default in (None, (), [], {}) else f"Empty means {info.default}."
-    help_text = f"{info.description} {empty}"
-    schema = TypeAdapter(info.annotation or str).json_schema()
+    schema = TypeAdapter(info.rebuild_annotation()).json_schema()
     (first, *others) = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
+    description = info.description or ""
+    if empty := _empty_means(name, info, configured, trained):
+        description = re.sub(r" Empty means .*?\.(?= |$)", "", description)  # its own would contradict that
+    entry = "One to a line, or with commas between." * is_list(info)
+    help_text = " ".join([description, entry, _range(first.get("items", first)), empty])
     # Limits are left to the setting's own check, whose message is better than the form's.
     if not others and first.get("type") == "boolean":
         return switch(name, help_text, section)
@@ -78,7 +87,24 @@ def _setting(name: str, info: FieldInfo, section: str, configured: Mapping[str, 
         return field(name, help_text, [first["type"]], section, **choices)
     if not others and first.get("type") in ("integer", "number"):
         return field(name, help_text, [first["type"]], section)
-    return field(name, help_text, ["string", "number", "array", "object"], section)
+    lines = {"format": "multiline"} if is_list(info) else {}
+    return field(name, help_text, ["string", "number", "array", "object"], section, **lines)
+
+
+def _empty_means(name: str, info: FieldInfo, configured: Mapping[str, Any], trained: bool) -> str:
+    if name in configured:
+        return f"Empty means {configured[name]}, from config.yaml."
+    if trained:
+        return "Empty means as in training."
+    for search in (mark for mark in info.metadata if isinstance(mark, Search)):
+        span = ", ".join(map(str, search.choices)) or f"{search.low} to {search.high}"
+        return f"Empty means swept over {span}, starting from {info.default}."
+    return "" if info.default in (None, (), [], {}) else f"Empty means {info.default}."
+
+
+def _range(schema: Mapping[str, Any]) -> str:
+    limits = [f"{words} {schema[key]:,.12g}" for key, words in _LIMITS.items() if key in schema]
+    return f"{' and '.join(limits).capitalize()}." if limits else ""
 
 
 def read_form(context: Context, own_keys: Iterable[str] = ()) -> tuple[Overrides, dict[str, Any]]:

@@ -46,9 +46,18 @@ class Overrides:
             if name not in known:
                 raise InputError(f"There is no table '{name}'. {suggest(name, known)}")
 
+    def check_source(self) -> None:
+        """Refuse columns that come with no table at all, or the sample shop would stand in for it."""
+        if not self.inputs and (table := next((name for name, each in self.columns.items() if each), None)):
+            raise InputError(
+                f"Columns of {table} are named, but no table is given. "
+                f"Give its source, as in --input {table}=FILE."
+            )
+
     def check_tables(self, tables: Sequence[Table]) -> None:
         """Refuse unknown table names, and a set of tables that lacks a needed one."""
         self.check_names(tables)
+        self.check_source()
         given = with_made(tables, self.inputs)
         missing = [table.name for table in tables if not table.optional and table.name not in given]
         if self.inputs and missing:
@@ -95,7 +104,7 @@ def train_request(
     pairs = [{table.name, table.in_place_of} for table in config.spec.tables if table.in_place_of]
     replaced = {name for pair in pairs if pair & overrides.inputs.keys() for name in pair}
     inputs = {name: source for name, source in config.inputs.items() if name not in replaced}
-    merged = overrides.over(Overrides(inputs, config.columns, configured))
+    merged = overrides.over(_configured(inputs, config.columns, configured, overrides))
     check_settings(merged.settings, training_groups(config.spec))
     merged.check_tables(config.spec.tables)
     trials = next(count for count in (trials, config.trials, config.spec.trials) if count is not None)
@@ -108,12 +117,19 @@ def score_request(model: str, overrides: Overrides, out: str | None, version: in
     config = load_config(model)
     check_settings(overrides.settings, scoring_groups(config.spec))
     # The tables choose the task, so those given replace the configured ones rather than join them.
-    merged = overrides.over(
-        Overrides({} if overrides.inputs else config.score.inputs, config.score.columns, config.settings)
-    )
+    inputs = {} if overrides.inputs else config.score.inputs
+    merged = overrides.over(_configured(inputs, config.score.columns, config.settings, overrides))
     merged.check_names(table for task in config.spec.tasks for table in task.tables)
+    merged.check_source()
     out = absolute(out, Path.cwd()) if out else config.score.out
     return ScoreRequest(model, config.kind, merged, out, version)
+
+
+def _configured(
+    inputs: dict[str, str], columns: Columns, settings: dict[str, Any], given: Overrides
+) -> Overrides:
+    """Give config.yaml's part of a request. Its columns wait for a table, and do not bar the sample shop."""
+    return Overrides(inputs, columns if inputs or given.inputs else {}, settings)
 
 
 def parse_overrides(
