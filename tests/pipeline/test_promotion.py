@@ -19,6 +19,8 @@ def add(champion):
     def add(promotion="approve", synthetic=False, passed=True, model=SEGMENTS):
         registry = Registry(model)
         run = Run.create(model, {})
+        with Run.get(Registry(SEGMENTS).version(1).run_id).open("model") as files:
+            client().log_artifacts(run.id, str(files), "model")
         number = registry.create_version(run, synthetic, passed, "", registry.champion_number(), {}).number
         aliases.admit(model, number, promotion)
         return number
@@ -127,6 +129,35 @@ def test_a_rejection_drops_only_its_own_alias(add):
     assert held() == {"champion": 1, "challenger": 3}
     aliases.decide(SEGMENTS, 3, False, "admin")
     assert held() == {"champion": 1}
+
+
+def test_rejecting_the_challenger_passes_its_alias_to_the_newest_that_waits(add):
+    add(), add(), add(passed=False), add(synthetic=True), add()
+    for rejected, challenger in ((6, 3), (3, 2), (2, None)):
+        aliases.decide(SEGMENTS, rejected, False, "admin")
+        assert held().get("challenger") == challenger
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (lambda: aliases.promote(SEGMENTS, 2), "already the champion"),
+        (lambda: aliases.promote(SEGMENTS, 3), "the champion is 3"),
+        (lambda: client().set_registered_model_alias(SEGMENTS, "champion", "3"), "the champion is 3"),
+        (lambda: client().delete_registered_model_alias(SEGMENTS, "champion"), "there is no champion"),
+        (lambda: aliases.decide(SEGMENTS, 2, False, "ann"), "by ann"),
+        (lambda: client().delete_model_version(SEGMENTS, "2"), "deleted"),
+        (lambda: client().delete_registered_model(SEGMENTS), "deleted"),
+    ],
+)
+def test_a_request_that_cannot_count_is_withdrawn_and_an_answer_changes_nothing(add, change, why):
+    add(), add()
+    assert aliases.withdraw(SEGMENTS, 2) is None
+    change()
+    champion = held().get("champion")
+    assert why in aliases.withdraw(SEGMENTS, 2)
+    assert aliases.decide(SEGMENTS, 2, True, "admin")[1] == (champion == 2)
+    assert held().get("champion") == champion
 
 
 def test_a_synthetic_version_never_displaces_or_blocks_a_real_one(add):

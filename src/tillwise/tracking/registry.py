@@ -172,12 +172,15 @@ class Registry:
 
     def write_events(self, events: list[Event]) -> None:
         """Append those not yet recorded. Each is also shown on the version that it concerns."""
-        recorded = self._history()
+        if self._registered() is None:  # the model was deleted in MLflow, and its history with it
+            return
+        recorded, numbers = self._history(), {version.number for version in self.versions()}
         for place, event in enumerate(events[len(recorded) :], max(recorded, default=0) + 1):
             text = json.dumps(asdict(event) | {"why": event.why[:1000]}, ensure_ascii=False)
             client().set_registered_model_tag(self.model, f"{_HISTORY}{place:05d}", text)
-            summary = f"{event.when} by {event.who}: {event.why[:1000]}"
-            client().set_model_version_tag(self.model, str(event.version), event.action, summary)
+            if event.version in numbers:
+                summary = f"{event.when} by {event.who}: {event.why[:1000]}"
+                client().set_model_version_tag(self.model, str(event.version), event.action, summary)
 
     @contextmanager
     def files(self, number: int) -> Iterator[Path]:

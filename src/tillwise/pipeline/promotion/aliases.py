@@ -19,11 +19,8 @@ def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
             return f"Version {number} is the champion.", False
         if not version.passed:
             return f"Version {number} failed the gate, and has no alias.", False
-        if decided := [e for e in registry.events() if e.version == number]:  # and the step is being repeated
-            return (
-                f"Version {number} stays as it is, after the {decided[-1].action} of {decided[-1].when}.",
-                False,
-            )
+        if decided := _last_event(registry, number):  # and the step is being repeated
+            return (f"Version {number} stays as it is, after the {decided.action} of {decided.when}.", False)
         challenger = registry.aliased(CHALLENGER)
         if version.synthetic and any(other and not other.synthetic for other in (champion, challenger)):
             return (
@@ -43,22 +40,56 @@ def admit(model: str, number: int, promotion: str) -> tuple[str, bool]:
         return standing, promotion == "approve" or (promotion == "auto" and bool(version.held))
 
 
+def lapsed(registry: Registry, number: int) -> str | None:
+    """Say why an approval of this version can no longer count, or give None if it still can."""
+    version = next((each for each in registry.versions() if each.number == number), None)
+    if version is None:
+        return "it has been deleted"
+    if (champion := registry.champion_number()) == number:
+        return "it is already the champion"
+    if champion != version.judged_against:
+        now = f"the champion is {champion}" if champion else "there is no champion"
+        return f"it was compared with version {version.judged_against}, and {now}"
+    if event := _last_event(registry, number):
+        return f"it was settled on {event.when} by {event.who} ({event.why})"
+    return None
+
+
+def withdraw(model: str, number: int) -> str | None:
+    """Withdraw the request to approve a version, if it has lapsed, and say so."""
+    registry = Registry(model)
+    with exclusive(model):
+        if not (why := lapsed(registry, number)):
+            return None
+        if not _last_event(registry, number):
+            _record(registry, "stale", number, AUTOMATIC, f"its approval was withdrawn: {why}")
+        _fill_challenger(registry)
+        return f"The request to approve version {number} is withdrawn: {why}."
+
+
 def decide(model: str, number: int, approved: bool, who: str) -> tuple[str, bool]:
     """Carry out an answer given in Airflow. Returns what happened, and False if it came too late."""
     registry = Registry(model)
     with exclusive(model):
-        version, champion = registry.version(number), registry.champion_number()
-        if champion == number:
-            return f"Version {number} is already the champion.", approved
+        if registry.champion_number() == number:
+            if approved:
+                return f"Version {number} is already the champion.", True
+            _record(registry, "stale", number, who, "rejected too late: it had become the champion")
+            return (
+                f"Version {number} was not rejected: it has meanwhile become the champion, and still serves. "
+                f"To take it out of service, roll {model} back.",
+                False,
+            )
         if not approved:
             _record(registry, "reject", number, who, "rejected in Airflow")
             registry.drop_alias(CHALLENGER, number)
+            _fill_challenger(registry)
             return f"Version {number} was rejected.", True
-        if champion != version.judged_against:
-            why = f"it was compared with version {version.judged_against}, and the champion is {champion}"
+        if why := lapsed(registry, number):
             _record(registry, "stale", number, who, f"approved too late: {why}")
-            return f"Version {number} was not promoted: {why}. `tillwise promote` can still do it.", False
-        _crown(registry, version, "promote", who, "approved in Airflow")
+            _fill_challenger(registry)
+            return f"Version {number} was not promoted, as the request had been withdrawn: {why}.", False
+        _crown(registry, registry.version(number), "promote", who, "approved in Airflow")
         return f"Version {number} is the champion.", True
 
 
@@ -127,6 +158,21 @@ def succession(events: list[Event]) -> list[int]:
 
 def _would_displace_real(version: Version, champion: Version) -> bool:
     return version.synthetic and not champion.synthetic
+
+
+def _last_event(registry: Registry, number: int) -> Event | None:
+    return next((event for event in reversed(history(registry)) if event.version == number), None)
+
+
+def _fill_challenger(registry: Registry) -> None:
+    """If there is no challenger, give the alias to the newest version that still waits."""
+    if CHALLENGER in registry.aliases() or not (champion := registry.champion()):
+        return
+    for version in reversed(registry.versions()):
+        fit = version.passed and not _would_displace_real(version, champion)
+        if fit and not lapsed(registry, version.number):
+            registry.set_alias(CHALLENGER, version.number)
+            return
 
 
 def _crown(registry: Registry, version: Version, action: str, who: str, why: str) -> None:
