@@ -41,8 +41,11 @@ class AirflowApi:
         response.raise_for_status()
         return response.json()
 
-    def dag_ids(self) -> set[str]:
-        return {dag["dag_id"] for dag in self.call("GET", "dags?limit=100")["dags"]}
+    def dag_ids(self, page_size: int = 100) -> set[str]:
+        found: list[str] = []
+        while page := self.call("GET", f"dags?order_by=dag_id&limit={page_size}&offset={len(found)}")["dags"]:
+            found += [dag["dag_id"] for dag in page]
+        return set(found)
 
     def trigger(self, dag_id: str, conf: dict[str, Any]) -> str:
         """Trigger a DAG, and return the path of the new run."""

@@ -15,6 +15,7 @@ from filelock import Timeout
 from tillwise import workspace
 from tillwise.errors import InputError
 from tillwise.models.kinds import BUILT_IN
+from tillwise.orchestration.airflow.page import PLUGINS_FOLDER
 from tillwise.orchestration.deploy.api import AirflowApi, answers
 from tillwise.orchestration.deploy.processes import LOOPBACK, Processes, check_free
 from tillwise.pipeline.config.folders import load_config, model_names
@@ -51,7 +52,7 @@ def embedded_stack(airflow_port: int, mlflow_port: int) -> Iterator[Stack]:
         migrated = workspace.folder("airflow") / f"migrated-{version('apache-airflow-core')}"
         if not migrated.exists():
             processes.start("airflow-migrate", _airflow("db migrate"), environment)
-        processes.start("mlflow", _mlflow_command(mlflow_port), environment)
+        processes.start("mlflow", _mlflow_command(mlflow_port), environment, cwd=_declare_mlflow_app())
         if not migrated.exists():
             processes.finish("airflow-migrate")
             migrated.touch()
@@ -90,9 +91,19 @@ def _mlflow_command(port: int) -> list[str]:
 
     return [
         *_command(f"mlflow server --host {LOOPBACK} --port {port} --workers 1 --no-serve-artifacts"),
+        *("--app-name", "tillwise"),
         *("--backend-store-uri", embedded_uri(workspace.folder("mlflow"))),
         *("--default-artifact-root", artifact_root().as_uri()),
     ]
+
+
+def _declare_mlflow_app() -> Path:
+    """Write the entry point by which `--app-name` finds our app. Returns the folder to run MLflow from."""
+    declared = workspace.folder("mlflow/app/tillwise_mlflow_app-0.dist-info")
+    (declared / "METADATA").write_text("Name: tillwise-mlflow-app\nVersion: 0\n", encoding="utf-8")
+    entry_point = "[mlflow.app]\ntillwise = tillwise.tracking.ui:app\n"
+    (declared / "entry_points.txt").write_text(entry_point, encoding="utf-8")
+    return declared.parent
 
 
 def _password_file() -> Path:
@@ -128,11 +139,11 @@ def _environment(airflow_port: int, mlflow_url: str) -> dict[str, str]:
         "AIRFLOW__API__HOST": LOOPBACK,
         "AIRFLOW__API__PORT": str(airflow_port),
         "AIRFLOW__API__BASE_URL": f"http://{LOOPBACK}:{airflow_port}",
-        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__CORE__EXECUTOR": "tillwise.orchestration.deploy.executor.Executor",
         "AIRFLOW__CORE__HOSTNAME_CALLABLE": f"{__name__}.loopback",
-        "AIRFLOW__CORE__PLUGINS_FOLDER": str(home / "plugins"),
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_password_file()),
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": workspace.sqlite_url(home / "airflow.db"),
+        # Airflow's processes wait for each other's writes, which on a busy machine take over SQLite's 5 s.
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": workspace.sqlite_url(home / "airflow.db") + "?timeout=60",
         "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(home / "logs"),
         "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": str(home / "logs" / "dag_processor"),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
@@ -152,8 +163,9 @@ def common_environment() -> dict[str, str]:
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "AIRFLOW__CORE__DAGS_FOLDER": str(workspace.shipped("dags")),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-        # Airflow can miss a task's exit until its next heartbeat, by default 5 s later, and an approval that
-        # is answered meanwhile is asked again. The second value keeps its patience with the API as it was.
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS_FOLDER),
+        # A task hears that it was stopped at its next heartbeat, by default up to 5 s later.
+        # The second value keeps its patience with the API as it was.
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
         "AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS": "15",
         # Without these two, the MLflow server takes 2.6 GB in place of 440 MB.

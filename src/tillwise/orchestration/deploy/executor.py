@@ -1,0 +1,31 @@
+"""The embedded stack's executor."""
+
+from collections import Counter
+from typing import Any
+
+from airflow.executors.local_executor import LocalExecutor
+
+
+class Executor(LocalExecutor):
+    """A LocalExecutor that knows which tasks it is running.
+
+    An approval is launched twice in one try: to ask, and to act on the answer. After a quick answer, the
+    scheduler hears of the first launch's end when the second is under way. It takes that for a crash, and
+    asks again, unless the executor says that it has the task. Celery's does, and LocalExecutor does not.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._launches: Counter[Any] = Counter()  # those that have not ended, by task and try
+
+    def queue_workload(self, workload: Any, session: Any) -> None:
+        super().queue_workload(workload, session)
+        self._launches[workload.key] += 1
+
+    def change_state(self, key: Any, state: Any, info: Any = None, remove_running: bool = True) -> None:
+        super().change_state(key, state, info, remove_running)
+        if state in ("success", "failed"):
+            self._launches -= Counter([key])
+
+    def has_task(self, task_instance: Any) -> bool:
+        return task_instance.key in self._launches or super().has_task(task_instance)
