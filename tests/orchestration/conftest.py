@@ -12,16 +12,17 @@ from tillwise.models.kinds import kinds
 
 @pytest.fixture(scope="session")
 def up(tmp_path_factory, products):
-    """`tillwise up`, with every model set to train quickly, and a copy of one for the lifecycle."""
+    """`tillwise up`, with every model set to train quickly, and copies of one for the lifecycle."""
     folder = tmp_path_factory.mktemp("up")
     cli("init", folder / "models")
     for kind in kinds():
         config = {"kind": kind, "trials": 0, "settings": quick(kind) | {"sample_scale": 0.2}}
         (folder / "models" / kind / "config.yaml").write_text(json.dumps(config))
-    north = {"kind": "product_segments", "trials": 0, "inputs": {"products": str(products)}}
-    north["settings"] = quick("product_segments") | {"k": 3, "promotion": "approve"}
-    (folder / "models" / "north").mkdir()
-    (folder / "models" / "north" / "config.yaml").write_text(json.dumps(north))
+    copy = {"kind": "product_segments", "trials": 0, "inputs": {"products": str(products)}}
+    for name, promotion in (("north", "approve"), ("west", "approve"), ("east", "never")):
+        copy["settings"] = quick("product_segments") | {"k": 3, "promotion": promotion}
+        (folder / "models" / name).mkdir()
+        (folder / "models" / name / "config.yaml").write_text(json.dumps(copy))
     with running([*TILLWISE, "up"], folder, signal.SIGINT) as stack:
         yield stack
 

@@ -23,11 +23,11 @@ class Stack:
     airflow: AirflowApi = None
     mlflow_url: str = ""
 
-    def until(self, probe, seconds=900):
+    def until(self, probe, seconds=900, pause=1):
         deadline = time.monotonic() + seconds
         while not (found := probe()):
             assert self.process.poll() is None and time.monotonic() < deadline, self.output.read_text()
-            time.sleep(1)
+            time.sleep(pause)
         return found
 
     def printed(self, pattern):
@@ -39,16 +39,26 @@ class Stack:
             for task in self.airflow.call("GET", f"{run}/taskInstances")["task_instances"]
         }
 
+    def reach(self, run, task, state):
+        def arrived():
+            assert self.airflow.state(run) not in ("success", "failed"), self.logs(run)[-6000:]
+            return self.tasks(run)[task]["state"] == state
+
+        self.until(arrived, pause=0.2)
+
     def finish(self, run, expected="success"):
         state = self.until(lambda: {self.airflow.state(run)} & {"success", "failed"})
         assert state == {expected}, self.logs(run)[-6000:]
 
-    def logs(self, run):
+    def logs(self, run, task="*"):
         _, dag, _, run_id = map(unquote, run.split("/"))
         folder = Path(
             self.environment["TILLWISE_HOME"], "airflow", "logs", f"dag_id={dag}", f"run_id={run_id}"
         )
-        return "".join(path.read_text() for path in sorted(folder.rglob("*.log"), key=os.path.getmtime))
+        return "".join(
+            path.read_text()
+            for path in sorted(folder.rglob(f"task_id={task}/**/*.log"), key=os.path.getmtime)
+        )
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)

@@ -134,24 +134,30 @@ def test_one_export_trains_three_models_and_the_summary_links_to_each_report(sta
         page.frame_locator("iframe").get_by_role("heading", name=title, exact=True).wait_for()
 
 
+def test_a_shop_run_fails_with_each_models_reasons_and_still_writes_its_summary(stack, tmp_path):
+    orders = dataset_class("return_risk").sample(Shop(seed=5, scale=0.3))["orders"]
+    outcome = list(orders.filter(like="return"))
+    orders[outcome] = orders[outcome].sample(frac=1, random_state=0).set_axis(orders.index)
+    orders.drop(columns="returned_at", errors="ignore").to_csv(tmp_path / "orders.csv", index=False)
+    conf = {"input_orders": str(tmp_path / "orders.csv"), "method": "seasonal", "promotion": "never"}
+    stack.finish(run := stack.airflow.trigger("shop_train", conf | {"metrics": "visits"}), "failed")
+    tasks = stack.tasks(run)
+    assert tasks["summary"]["state"] == "success"
+    assert [(tasks[t]["state"], tasks[t]["try_number"]) for t in ("return_risk", SEGMENTS)] == [
+        ("failed", 1)
+    ] * 2
+    assert "This version failed the gate. Its " in stack.logs(run, "return_risk")
+    assert "visits" in stack.logs(run, SEGMENTS)
+    assert "2 of 3 models" in Path(runs("shop")[-1].info.artifact_uri[7:], "report.html").read_text()
+
+
 def answer_approval(stack, page, run, answer):
-    """Returns the version asked about. Airflow may retry the task on a quick answer, and then asks again."""
-
-    def waiting_try():
-        task = stack.tasks(run)["approve"]
-        return task["try_number"] if task["state"] == "awaiting_input" else 0
-
-    def ended():
-        return stack.airflow.state(run) in ("success", "failed")
-
-    while not ended():
-        answered = waiting_try()
-        page.goto(f"{stack.airflow.url}/{run.replace('dagRuns', 'runs')}/tasks/approve/required_actions")
-        subject = page.get_by_text(re.compile(r"Replace version 1 of north with \d")).first.inner_text()
-        page.get_by_text("This version is level with the champion, version 1").wait_for()
-        page.get_by_role("cell", name="version 1 (champion)").wait_for()
-        page.get_by_role("button", name=answer, exact=True).click()
-        stack.until(lambda answered=answered: ended() or waiting_try() > answered)
+    """Returns the version asked about."""
+    page.goto(f"{stack.airflow.url}/{run.replace('dagRuns', 'runs')}/tasks/approve/required_actions")
+    subject = page.get_by_text(re.compile(r"Replace version 1 of north with \d")).first.inner_text()
+    page.get_by_text("This version is level with the champion, version 1").wait_for()
+    page.get_by_role("cell", name="version 1 (champion)").wait_for()
+    page.get_by_role("button", name=answer, exact=True).click()
     return int(re.search(r"with (\d)", subject)[1])
 
 
@@ -159,7 +165,7 @@ def test_one_version_is_rejected_and_another_approved(stack, page):
     cli("run", "north")
     waiting = [stack.airflow.trigger("north_train", {"seed": seed}) for seed in (1, 2)]
     for run in waiting:  # the first does not hold up the second
-        stack.until(lambda run=run: stack.tasks(run)["approve"]["state"] == "awaiting_input")
+        stack.reach(run, "approve", "awaiting_input")
     assert status("north")["champion"] == 1
 
     decided = {}
@@ -207,4 +213,5 @@ def test_bad_input_fails_once_with_its_message_and_closes_the_run(stack, tmp_pat
     assert "Did you mean 'trials'?" in stack.logs(mistyped)
     assert stack.tasks(mistyped)["extract"]["try_number"] == 1
     stack.finish(too_few, "failed")
-    assert [run.info.status for run in runs("north", role="model")].count("FAILED") == 1
+    (failed,) = [run for run in runs("north", role="model") if run.info.status == "FAILED"]
+    assert "The task train failed. k is 3, but products has only 2" in failed.data.tags["error"]

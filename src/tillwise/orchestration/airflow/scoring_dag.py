@@ -9,13 +9,12 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from tillwise.data.options import ReadOptions
 from tillwise.orchestration.airflow import form
+from tillwise.orchestration.airflow.ending import close_run, owner
 from tillwise.orchestration.airflow.step import (
     LinkedStep,
     RunLink,
-    close_run,
     log,
     new_dag,
-    owner,
     progress,
     publish_links,
 )

@@ -1,22 +1,24 @@
-"""The operator that runs one pipeline step, with links to what it made."""
+"""The operator that runs one pipeline step, with links to what it made, and that stops when it is told to."""
 
 import logging
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context
+from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time.xcom import XCom
 
 from tillwise.errors import InputError
+from tillwise.orchestration.airflow.advice import for_the_form
+from tillwise.orchestration.airflow.ending import ERROR, close_if_last, task_states
 from tillwise.progress import ProgressLines
-from tillwise.provenance import digest
 
 if TYPE_CHECKING:
     from tillwise.pipeline.job import Job
 
 log = logging.getLogger("airflow.task")
+_STOPPED = "This task was told to stop."
 
 
 class _Link(BaseOperatorLink):
@@ -46,8 +48,13 @@ class Step(BaseOperator):
         try:
             return self.work(context)
         except InputError as error:
-            log.error("%s", error)
-            raise AirflowFailException(str(error)) from None  # a retry would not mend it
+            fail(context, str(error))
+        finally:
+            close_if_last(context)
+
+    def on_kill(self) -> None:
+        """Stop at once. On SIGTERM Airflow only calls this, and would let the work go on for 5 s."""
+        raise SystemExit(_STOPPED)
 
 
 class LinkedStep(Step):
@@ -58,6 +65,14 @@ class LinkedStep(Step):
     def __init__(self, *, links_from: str, **others: Any) -> None:
         super().__init__(**others)
         self.links_from = links_from
+
+
+def fail(context: Context, why: str) -> NoReturn:
+    """Fail the task for a reason that no retry would mend."""
+    why = for_the_form(why)
+    log.error("%s", why)
+    context["ti"].xcom_push(ERROR, why)
+    raise AirflowFailException(why) from None
 
 
 def publish_links(context: Context, run_url: str, report_url: str | None = None) -> None:
@@ -79,24 +94,19 @@ def new_dag(dag_id: str, description: str, **others: Any) -> DAG:
 def job_of(context: Context) -> "Job":
     from tillwise.pipeline.job import Job
 
-    return Job.load(context["ti"].xcom_pull("extract"))
+    job = Job.load(context["ti"].xcom_pull("extract"))
+    if job.run.status == "FAILED":  # and someone has cleared the task
+        job.run.reopen({})
+    return job
 
 
 def progress() -> ProgressLines:
-    return ProgressLines(log.info)
+    return ProgressLines(_go_on)
 
 
-def owner(context: Context) -> str:
-    """Name the DAG run in MLflow's tags. Its id may be a user's text, so it is hashed."""
-    return "dag-" + digest(context["dag"].dag_id, context["run_id"])
-
-
-def close_run() -> BaseOperator:
-    """Close any MLflow run left open. As a teardown, it runs even when someone marks the DAG run failed."""
-    return Step(task_id="close_run", work=_close_runs).as_teardown()
-
-
-def _close_runs(context: Context) -> None:
-    from tillwise.pipeline.runs import close_owned
-
-    close_owned(owner(context), "FAILED", f"See the DAG run {context['run_id']} in Airflow.")
+def _go_on(line: str) -> None:
+    """Log the next piece of work, unless the task was stopped: SIGTERM comes only with the next heartbeat."""
+    context = get_current_context()
+    if task_states(context).get(context["ti"].task_id, "running") != "running":
+        raise SystemExit(_STOPPED)
+    log.info("%s", line)

@@ -3,40 +3,35 @@
 import os
 from typing import Any
 
-from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.sdk import DAG, Context, TriggerRule, chain
-from airflow.sdk.exceptions import AirflowSkipException
 
 from tillwise.data.options import ReadOptions
 from tillwise.models.spec import Spec
 from tillwise.orchestration.airflow import form
+from tillwise.orchestration.airflow.approval import approval_tasks
+from tillwise.orchestration.airflow.ending import close_run, owner
 from tillwise.orchestration.airflow.step import (
     LinkedStep,
-    ReportLink,
-    RunLink,
     Step,
-    close_run,
+    fail,
     job_of,
     log,
     new_dag,
-    owner,
     progress,
     publish_links,
 )
 from tillwise.pipeline.config.folders import Config
 from tillwise.pipeline.config.options import RunOptions
 from tillwise.pipeline.config.request import train_request
-from tillwise.report import markdown
 
 
 def training_dag(model: str, config: Config) -> DAG:
     spec = config.spec
     trials = spec.trials if config.trials is None else config.trials
-    trials_help = f"How many settings to try; 0 skips the sweep. Empty means {trials}."
     sample_help = "true ignores config.yaml. With no source at all, the sample shop is used anyway."
     params = {
         **form.data_fields(spec.tables, config.inputs),
-        "trials": form.field("trials", trials_help, ["integer"], form.DATA_SECTION, minimum=0),
+        "trials": form.trials_field(f"Empty means {trials}."),
         **form.setting_fields(spec.settings, "Model settings", config.settings),
         **form.setting_fields(ReadOptions, "Reading files", config.settings),
         **form.setting_fields(RunOptions, "Gate and promotion", config.settings),
@@ -70,8 +65,7 @@ def training_dag(model: str, config: Config) -> DAG:
         )
         steps.append(LinkedStep(task_id="register", work=_register, **linked, **heavy))
         train >> evaluate
-        chain(*steps, Approval(task_id="approve", model=model, registered_by="register", **linked))
-        steps[-1] >> close_run()
+        chain(*steps, approval_tasks(model, "register", **linked), close_run())
     return dag
 
 
@@ -148,58 +142,11 @@ def _register(context: Context) -> dict[str, Any]:
     from tillwise.pipeline.promotion.register import register
 
     registered = register(job := job_of(context), progress())
+    if not registered.version.passed:
+        fail(context, f"{registered.standing} {registered.version.reasons}")
     log.info("%s", registered.standing)
     return {
         "job": job.uri,
         "version": registered.version.number,
         "awaits_approval": registered.awaits_approval,
     }
-
-
-class Approval(ApprovalOperator):
-    operator_extra_links = (RunLink(), ReportLink())
-
-    def __init__(self, *, model: str, registered_by: str, links_from: str, **others: Any) -> None:
-        super().__init__(subject="Promote the challenger?", **others)
-        self.model, self.registered_by, self.links_from = model, registered_by, links_from
-
-    def execute(self, context: Context) -> None:
-        registered = context["ti"].xcom_pull(self.registered_by)
-        if not registered["awaits_approval"]:
-            raise AirflowSkipException(
-                f"There is nothing to approve; the log of {self.registered_by} says why."
-            )
-        from tillwise.pipeline.job import Job
-        from tillwise.pipeline.promotion.register import judged_record
-        from tillwise.pipeline.training.baselines import standings
-        from tillwise.pipeline.training.report import alerts
-
-        job = Job.load(registered["job"])
-        record = judged_record(job, registered["version"])
-        assert record.verdict
-        self.subject = (
-            f"Replace version {record.verdict.champion} of {job.model} with {registered['version']}?"
-        )
-        verdict, warnings = record.verdict, map(markdown.literal, alerts(record))
-        self.body = "\n\n".join(
-            [
-                markdown.literal(verdict.advice),
-                *map(markdown.table, verdict.beside_champion),
-                *(f"**{warning}**" for warning in warnings),
-                *map(markdown.literal, [record.headline, *standings(record)]),
-                "\n".join(f"- {markdown.literal(reason)}" for reason in verdict.reasons),
-                f"[Report]({job.run.report_url}) · [MLflow run]({job.run.url})",
-            ]
-        )
-        super().execute(context)
-
-    def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        from tillwise.pipeline.promotion.aliases import decide
-
-        answer = super().execute_complete(context, event)
-        approved = answer["chosen_options"] == [self.APPROVE]
-        version = context["ti"].xcom_pull(self.registered_by)["version"]
-        outcome, carried_out = decide(self.model, version, approved, answer["responded_by_user"]["name"])
-        if not carried_out:
-            raise AirflowSkipException(outcome)
-        log.info("%s", outcome)
