@@ -164,6 +164,9 @@ def common_environment() -> dict[str, str]:
         "AIRFLOW__CORE__DAGS_FOLDER": str(workspace.shipped("dags")),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS_FOLDER),
+        # One file makes every DAG. With 50 models on a busy machine, reading it outlasts Airflow's 50 s.
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": str(START_SECONDS),
+        "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": str(START_SECONDS),
         # A task hears that it was stopped at its next heartbeat, by default up to 5 s later.
         # The second value keeps its patience with the API as it was.
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
