@@ -33,6 +33,7 @@ class Job(BaseModel):
     store_uri: str
     run_id: str | None = None  # in MLflow; `fit` has none
     champion: int | None = None  # as the run started, so that every step sees the same one
+    parent: int | None = None  # the version that a resumed run starts from: see `Lineage.tip`
     inherited: dict[str, Any] = {}  # the champion's settings, in a run that resumes from it
     alerts: list[str] = []
     evidence: str | None = None  # the table of `Spec.objectives_with` by which it is judged
@@ -68,6 +69,11 @@ class Job(BaseModel):
 
     def entry(self, step: str) -> str:
         return f"jobs/{self.run_id or 'untracked'}/{step}"
+
+    @property
+    def starts_from(self) -> int | None:
+        """The version that `Callbacks.champion` gives, which is the champion unless the run resumes."""
+        return self.parent or self.champion
 
     @property
     def store(self) -> ArtifactStore:
@@ -129,11 +135,11 @@ class Job(BaseModel):
     def callbacks(self, progress: Progress) -> Callbacks:
         @cache
         def champion() -> Model | None:
-            if self.champion is None:
+            if self.starts_from is None:
                 return None
             from tillwise.tracking.registry import Registry
 
-            with Registry(self.model).files(self.champion) as folder:
+            with Registry(self.model).files(self.starts_from) as folder:
                 return StoredModel.load(folder).model
 
         return Callbacks(progress=progress, champion=champion)

@@ -12,10 +12,12 @@ from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive, local_lock
 from tillwise.pipeline.promotion.aliases import note_moves
-from tillwise.tracking.registry import Registry, Version
+from tillwise.pipeline.promotion.lineage import PARENT, Lineage
+from tillwise.tracking.registry import Registry
 from tillwise.tracking.runs import Run, find_runs
 
 LOCAL = "process-"
+_MOST_ALERTS = 5
 
 
 def start(job: Job, owner: str, key: str | None = None) -> Job:
@@ -24,23 +26,24 @@ def start(job: Job, owner: str, key: str | None = None) -> Job:
     note_moves(Registry(job.model))
     with exclusive(job.model):
         champion = Registry(job.model).champion()
+        if champion and champion.synthetic == job.synthetic:
+            job = job.model_copy(update={"champion": champion.number})
+            if job.data_settings.resumes:
+                job = _resuming(job, Lineage(Registry(job.model), champion))
         tags, against = _tags(job) | {"key": key, "owner": owner}, champion.number if champion else None
-        run = _interrupted(job, owner, key, champion) or Run.create(job.model, tags | {"champion": against})
+        origin = {"champion": against, PARENT: job.parent}
+        run = _interrupted(job, owner, key) or Run.create(job.model, tags | origin)
         if run.tags["key"] != key:  # of what other code began, only the trials are kept
             job.store.remove(f"jobs/{run.id}")
         run.reopen(tags)
     job = job.model_copy(update={"run_id": run.id})
-    if champion and champion.synthetic == job.synthetic:
-        job = job.model_copy(update={"champion": champion.number})
-        if job.data_settings.resumes:
-            job = _resuming(job, champion.number)
     for name, table in job.tables.items():
         run.log_dataset(name, table.fingerprint, table.source, table.kinds, table.rows)
     job.save()
     return Job.load(job.uri)
 
 
-def _interrupted(job: Job, owner: str, key: str, champion: Version | None) -> Run | None:
+def _interrupted(job: Job, owner: str, key: str) -> Run | None:
     """Find an unfinished run of the same work: a DAG run's own attempt, or that of a dead process."""
     alike = {"role": "model", "data_fingerprint": job.fingerprint}
     if owner.startswith(LOCAL):
@@ -49,8 +52,13 @@ def _interrupted(job: Job, owner: str, key: str, champion: Version | None) -> Ru
     else:
         runs = [run for run in find_runs(job.model, alike | {"owner": owner}) if run.status != "FINISHED"]
     runs = [run for run in runs if run.tags["key"] == key or _was_sweeping(job, run)]
-    if job.data_settings.resumes and champion:  # work that began from an older champion is of no use
-        runs = [r for r in runs if r.id == champion.run_id or r.tags.get("champion") == str(champion.number)]
+    if job.parent:  # work that began from another version is of no use, unless it made this one
+        made_by = Registry(job.model).version(job.parent).run_id
+        runs = [
+            r
+            for r in runs
+            if r.id == made_by or r.tags.get(PARENT, r.tags.get("champion")) == str(job.parent)
+        ]
     return next(iter(runs), None)
 
 
@@ -64,20 +72,20 @@ def _was_sweeping(job: Job, run: Run) -> bool:
     return (theirs.given, theirs.trials, theirs.synthetic) == (job.given, job.trials, job.synthetic)
 
 
-def _resuming(job: Job, champion: int) -> Job:
-    registry = Registry(job.model)
-    with registry.files(champion) as folder:
+def _resuming(job: Job, lineage: Lineage) -> Job:
+    parent = lineage.tip
+    with lineage.registry.files(parent) as folder:
         theirs = read_manifest(folder).settings
     inherited = {
         name: value for name, value in theirs.items() if name not in job.spec.data_settings.model_fields
     }
     alerts = [
-        f"This run carries on from the champion, version {champion}. Rows that only version {later.number} "
-        "learned are not in it, unless they were given again."
-        for later in registry.versions()[-1:]
-        if later.number > champion and later.synthetic == job.synthetic
+        f"This run carries on from version {parent}. Rows that only version {later.number} learned are not "
+        f"in it, unless they were given again: {lineage.fault(later.number) or 'it is of another line'}."
+        for later in lineage.later
+        if later.number > parent and later.synthetic == job.synthetic
     ]
-    return job.model_copy(update={"inherited": inherited, "alerts": alerts})
+    return job.model_copy(update={"parent": parent, "inherited": inherited, "alerts": alerts[-_MOST_ALERTS:]})
 
 
 def _tags(job: Job) -> dict[str, object]:

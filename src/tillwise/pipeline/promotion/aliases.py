@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from tillwise.errors import InputError
 from tillwise.pipeline.locks import exclusive
+from tillwise.pipeline.promotion.lineage import why_stale
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Event, Registry, Version
 
 AUTOMATIC = "tillwise"
@@ -54,8 +55,7 @@ def decide(model: str, number: int, approved: bool, who: str) -> tuple[str, bool
             _record(registry, "reject", number, who, "rejected in Airflow")
             registry.drop_alias(CHALLENGER, number)
             return f"Version {number} was rejected.", True
-        if champion != version.judged_against:
-            why = f"it was compared with version {version.judged_against}, and the champion is {champion}"
+        if why := why_stale(registry, version):
             _record(registry, "stale", number, who, f"approved too late: {why}")
             return f"Version {number} was not promoted: {why}. `tillwise promote` can still do it.", False
         _crown(registry, version, "promote", who, "approved in Airflow")

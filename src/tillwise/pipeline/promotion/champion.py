@@ -99,7 +99,7 @@ class Contest:
         """Give the verdict with this contest's checks, holds and advice."""
         job = self.job
         checks = [check for objective in job.spec.objectives for check in self._checks(objective)]
-        holds = [] if job.synthetic else list(self._changes())
+        holds = verdict.holds + ([] if job.synthetic else list(self._changes()))
         # A task that merely fails does not block the others, but one that gets worse needs a decision.
         holds += [check.reason for check in checks if check.passed is False and check.only_for]
         grids = [self._data(), self._scores()]

@@ -11,9 +11,10 @@ from tillwise.models.stored import StoredModel, difference, load_example
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.promotion.champion import Contest, Contestant
 from tillwise.pipeline.promotion.gaps import Gap
+from tillwise.pipeline.promotion.lineage import Lineage
 from tillwise.pipeline.training.bundle import Record, Verdict
 from tillwise.progress import Progress
-from tillwise.tracking.registry import Version
+from tillwise.tracking.registry import Registry, Version
 
 
 def judge(job: Job, record: Record, folder: Path, champion: Version | None, progress: Progress) -> Record:
@@ -22,19 +23,32 @@ def judge(job: Job, record: Record, folder: Path, champion: Version | None, prog
     checks = [*_stored_checks(record, model, folder), *record.checks]
     for objective in job.spec.objectives:
         checks += _baseline_checks(job, record, objective)
-    if job.data_settings.resumes and champion and champion.number != job.champion:
-        reason = (
-            f"It carries on from version {job.champion}, but version {champion.number} has since become "
-            "champion, and what that one learned would be lost. Run it again."
-        )
-        checks.append(Check("resumed", False, reason))
+    checks += resumed_checks(job, champion)
     verdict = Verdict(checks=checks, champion=champion.number if champion else None)
     if champion and champion.synthetic == job.synthetic:
         progress("Fitting the champion's settings", 0, 1)
         challenger = Contestant.of_record(record, model, folder)
         contest = Contest.run(job, record, challenger, Contestant.of_version(job.model, champion), progress)
+        if job.parent:
+            verdict.holds = Lineage(Registry(job.model), champion).holds(job.parent)
         record, verdict = contest.record, contest.added_to(verdict)
     return record.model_copy(update={"verdict": verdict})
+
+
+def resumed_checks(job: Job, champion: Version | None) -> list[Check]:
+    """Ask that a resumed run still starts from the version that it would start from now."""
+    if not (job.data_settings.resumes and champion and (parent := job.starts_from)):
+        return []
+    lineage = Lineage(Registry(job.model), champion)
+    opening = f"It carries on from version {parent}"
+    if lineage.tip == parent:
+        return [Check("resumed", True, f"{opening}.")]
+    change = "become champion" if lineage.tip == champion.number else "been registered"
+    why = (
+        lineage.fault(parent)
+        or f"version {lineage.tip} has since {change}, and what it learned would be lost"
+    )
+    return [Check("resumed", False, f"{opening}, but {why}. Run it again.")]
 
 
 def _stored_checks(record: Record, model: StoredModel, folder: Path) -> list[Check]:
@@ -50,7 +64,8 @@ def _stored_checks(record: Record, model: StoredModel, folder: Path) -> list[Che
             values = answer[column.name].dropna() if column.blanks else answer[column.name]
             if not np.isfinite(values.to_numpy(float)).all():
                 undefined.append(column.name)
-        if why := difference(answer, expected, tolerance):
+        # A version that an earlier release stored may have gained a column.
+        if why := difference(answer.filter(expected.columns), expected, tolerance):
             differences.append(f"Reloaded, it answers the {task.name} example differently: {why}.")
     finite_reason = (
         f"Not finite: {', '.join(undefined)}." if undefined else "Metrics and predictions are finite."

@@ -11,7 +11,7 @@ from pathlib import Path
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive
 from tillwise.pipeline.promotion import aliases
-from tillwise.pipeline.promotion.gate import judge
+from tillwise.pipeline.promotion.gate import judge, resumed_checks
 from tillwise.pipeline.training.bundle import Record, copy_results
 from tillwise.pipeline.training.report import write_report
 from tillwise.progress import Progress
@@ -70,6 +70,11 @@ def _try_to_register(job: Job, registry: Registry, progress: Progress) -> Versio
             record = Record.load(judged)
             _log(job, record, judged, bundle / "model")
     with exclusive(job.model):
+        if record.verdict and any(
+            each not in record.verdict.checks for each in resumed_checks(job, champion)
+        ):
+            job.store.remove(_judged(job, against))  # another resumed run has overtaken it
+            return None
         return _create_version(registry, job, record) if registry.champion_number() == against else None
 
 
