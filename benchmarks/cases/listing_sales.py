@@ -16,8 +16,11 @@ from benchmarks.harness import Measure, Race, run_peer, timed
 from tillwise.data.read import read_table
 from tillwise.models.listing_sales.estimator import OnlineRBF
 from tillwise.models.listing_sales.evaluation import accuracy
-from tillwise.models.listing_sales.model import ListingModel, SeenRows, to_units
+from tillwise.models.listing_sales.learner import to_units
+from tillwise.models.listing_sales.memory import Memory
+from tillwise.models.listing_sales.model import ListingModel
 from tillwise.models.listing_sales.rbf import RBF, Kernel
+from tillwise.models.listing_sales.seen import SeenRows
 from tillwise.models.listing_sales.settings import ListingSettings
 from tillwise.models.listing_sales.spec import SPEC
 from tillwise.models.listing_sales.warmup import Hyperparameters
@@ -43,9 +46,8 @@ def timed_replay(rows: pd.DataFrame, kernel: str) -> tuple[float, pd.DataFrame, 
     """From raw rows to predictions in units, with their ranges."""
     sales, settings = rows["sales"].to_numpy(), ListingSettings(kernel=kernel, window=WINDOW)
     learner = Hyperparameters.fit(rows[:WARMUP], sales[:WARMUP], settings).new_learner(settings)
-    warm = ListingModel.after_learning(
-        learner, SeenRows.empty(learner.encoder.attributes, rows), rows[:WARMUP]
-    )
+    learner.learn(learner.encoder.encode(rows[:WARMUP]), sales[:WARMUP])
+    warm = ListingModel.of(learner, Memory(), SeenRows.empty(learner.encoder.attributes, rows))
     seconds, answer = timed(
         lambda: warm.new_learner().replay(warm.encoder.encode(rows[WARMUP:]), sales[WARMUP:]), 7
     )

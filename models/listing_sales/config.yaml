@@ -7,7 +7,7 @@ kind: listing_sales
 # columns:
 #   listings: {sales: units_sold}
 # settings:
-#   window: 500
+#   max_rows: 5000
 #   promotion: approve
 # trials: 10
 # schedule: "0 3 * * 1"

@@ -34,7 +34,7 @@ def test_a_kept_bundle_gives_the_answers_that_it_gave_and_registers(archive, tmp
     for task in model.spec.tasks:
         tables, answer = load_example(bundle / "model", task)
         assert len(answer)
-        assert difference(model.score(tables), answer, 1e-4) is None
+        assert difference(model.score(tables).filter(answer.columns), answer, 1e-4) is None
     assert load_dataset(model.manifest.kind, bundle / "features").examples()
     cli("register", bundle)
     assert len(status(model.manifest.kind)["versions"]) == 1

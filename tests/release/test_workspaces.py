@@ -46,7 +46,7 @@ def test_each_model_scores_the_same_and_retrains(kind):
         cli(*scoring(request, "scores.parquet"))
         expected = pd.read_parquet(f"answers/{kind}-{request.name}.parquet")
         assert len(expected)
-        assert difference(pd.read_parquet("scores.parquet"), expected, 1e-4) is None
+        assert difference(pd.read_parquet("scores.parquet").filter(expected.columns), expected, 1e-4) is None
     assert tillwise.load(f"{kind}@1").kind == kind
 
     before = status(kind)

@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from tillwise.models.listing_sales.model import ListingModel
-
-OUTPUTS = ["prediction", "lower", "upper"]
+OUTPUTS = ["prediction", "lower", "upper", "expected_sales"]
 
 
 def rescore(tables, model, predictions):
@@ -16,7 +14,7 @@ def rescore(tables, model, predictions):
     for place in places:
         learned = model.model
         if place:
-            learned = ListingModel.after_learning(learned.new_learner(), learned.seen, stream[:place])
+            learned = learned.after_learning(stream[:place])
         row = stream.iloc[[place]].drop(columns="sales")
         scored.append(replace(model, model=learned).score({"listings": row})[OUTPUTS])
     return predictions[OUTPUTS].iloc[places].reset_index(drop=True), pd.concat(scored, ignore_index=True)

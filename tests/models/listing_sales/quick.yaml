@@ -1,1 +1,1 @@
-window: 250
+max_rows: 400

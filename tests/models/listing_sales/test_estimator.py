@@ -30,9 +30,10 @@ def test_river_scores_it_well_ahead_of_a_constant(listings):
     assert score.get() < 0.65 * np.log1p(listings["sales"]).std()
 
 
-@pytest.mark.parametrize("count", [1, 45, 60, 600])
+@pytest.mark.parametrize("count", [1, 45, 50, 60, 130, 600])
 def test_rows_and_blocks_give_the_same_model(listings, count):
-    by_rows, by_blocks = OnlineRBF(warmup=60, window=70), OnlineRBF(warmup=60, window=70)
+    memory = {"max_rows": 70} if count in (45, 130) else {"window": 70}
+    by_rows, by_blocks = OnlineRBF(warmup=60, **memory), OnlineRBF(warmup=60, **memory)
     for row, sales in pairs(listings[:count]):
         by_rows.learn_one(row, sales)
     for block in (listings[:count][:5], listings[:count][5:]):
@@ -78,7 +79,7 @@ def test_a_clone_has_every_setting_and_has_learned_nothing(listings):
     check_is_fitted(model)
     copy = clone(clone(model))
     assert is_regressor(copy)
-    assert copy.get_params() == ListingSettings().model_dump() | given
+    assert copy.get_params() == ListingSettings().model_dump() | given | {"mode": "window"}
     with pytest.raises(NotFittedError):
         check_is_fitted(copy)
     np.testing.assert_array_equal(
@@ -109,7 +110,7 @@ def test_set_params_forgets_the_rows_unless_it_is_refused(listings):
     [(None, r2_score), ("neg_mean_absolute_error", lambda *pair: -mean_absolute_error(*pair))],
 )
 def test_cross_validation_equals_fitting_each_fold(listings, form, scoring, score):
-    x, y = listings.drop(columns=["sales", "listing_id", "observed_at"]), listings["sales"]
+    x, y = listings[:240].drop(columns=["sales", "listing_id", "observed_at"]), listings["sales"][:240]
     x = x.select_dtypes("number") if form == "numbers" else x
     expected = []
     for train, test in KFold(3).split(x):

@@ -6,17 +6,18 @@ from tillwise.errors import InputError
 from tillwise.models.listing_sales.evaluation import accuracy
 from tillwise.models.listing_sales.settings import ListingSettings
 
-OUTPUTS = ["prediction", "lower", "upper"]
+OUTPUTS = ["prediction", "lower", "upper", "expected_sales"]
 
 
 @pytest.mark.parametrize("first_given", [0, 250, 400], ids=["everything", "overlap", "only new"])
 @pytest.mark.parametrize("dropped", [[], ["observed_at"], ["observed_at", "listing_id"]])
 def test_resuming_equals_one_unbroken_run(listings, train, first_given, dropped):
+    memory = {"window": 150} if first_given == 250 else {"max_rows": 150}
     rows = listings.drop(columns=dropped)
     attributes = listings.columns.drop(["observed_at", "listing_id"])
     rows.loc[[300, 450, 451], attributes] = rows.loc[[7, 7, 7], attributes].to_numpy()
-    unbroken = train(rows, warmup=100, window=150)[1].final
-    champion = train(rows[:400], warmup=100, window=150)[1].final
+    unbroken = train(rows, warmup=100, **memory)[1].final
+    champion = train(rows[:400], warmup=100, **memory)[1].final
     resumed = train(rows[first_given:], champion, resume="champion")[1].final
     np.testing.assert_array_equal(resumed.seen.fingerprints, unbroken.seen.fingerprints)
     tables = {"listings": rows}
@@ -25,7 +26,7 @@ def test_resuming_equals_one_unbroken_run(listings, train, first_given, dropped)
     )
 
 
-@pytest.mark.parametrize("mode", ["window", "incremental"])
+@pytest.mark.parametrize("mode", ["auto", "window", "incremental"])
 def test_the_new_rows_are_the_test_rows(listings, train, evaluate, mode):
     unbroken = evaluate(listings, warmup=100, mode=mode)
     champion = train(listings[:400], warmup=100, mode=mode)[1].final
@@ -55,7 +56,8 @@ def test_what_cannot_be_resumed_is_explained(listings, train):
 
 
 def test_resuming_sweeps_nothing():
-    assert ListingSettings().search_space().keys() == {"kernel", "width_factor", "ridge_factor", "window"}
+    assert ListingSettings().search_space().keys() == {"kernel", "width_factor", "ridge_factor"}
+    assert "window" in ListingSettings(mode="window").search_space()
     assert ListingSettings(resume="champion").search_space() == {}
 
 

@@ -21,7 +21,9 @@ def test_accuracy_and_coverage_on_shopee(real_data, evaluate):
     rows = read_table(str(real_data / "shopee_listings" / "listings.csv"), SPEC.tables[0]).frame
     result = evaluate(rows)
     assert len(result.predictions) == 2449
-    assert result.metrics["rmsle"] <= 0.74
+    assert result.metrics["rmsle"] <= 0.70
+    assert result.metrics["holdout_rmsle"] <= 0.70 and result.checks[0].passed
+    assert max(abs(result.metrics[name]) for name in ("total_bias", "holdout_total_bias")) < 0.1
     assert 0.77 <= result.metrics["interval_coverage"] <= 0.83
     assert result.metrics["rmsle"] < min(scores["rmsle"] for scores in result.baselines.values())
     assert "giving sales away" not in result.headline
@@ -31,7 +33,7 @@ def test_it_finds_what_the_sample_shop_plants(typed, train):
     rows = typed(ListingDataset.sample(Shop())["listings"])
     trainer, trained = train(rows)
     result, final = trainer.evaluate(trained, Callbacks()), trained.final
-    shares = importance(final.encoder, final.new_learner().rbf, final.x, seed=0)
+    shares = importance(final.new_learner(), final.x, seed=0)
     assert (shares.index[0], shares.index[-1]) == ("favourites", "images")
     assert result.metrics["rmsle"] < 0.8 * result.baselines["never_updated"]["rmsle"]
     assert result.metrics == accuracy(result.predictions)
@@ -41,21 +43,23 @@ def test_it_finds_what_the_sample_shop_plants(typed, train):
         assert np.mean(result.replicates[name]["rmsle"]) == pytest.approx(metrics["rmsle"])
 
 
-def test_refit_skips_ahead_to_where_a_replay_ends(typed, train):
+@pytest.mark.parametrize("memory", [{"window": 80}, {"max_rows": 200}])
+def test_refit_skips_ahead_to_where_a_replay_ends(typed, train, memory):
     rows = typed(ListingDataset.sample(Shop(scale=0.4))["listings"])
-    trained = train(rows, warmup=50, window=80)[1]
-    replayed, final = trained.held_out.new_learner(), trained.final.new_learner()
-    x = replayed.encoder.encode(rows)
-    replayed.replay(x[50:], rows["sales"][50:].to_numpy())
-    pd.testing.assert_frame_equal(final.predict(x), replayed.predict(x), rtol=1e-9)
+    trained = train(rows, warmup=50, **memory)[1]
+    replayed = trained.held_out.new_stream()
+    replayed.replay(rows[50:])
+    expected = replayed.learner.predict(replayed.learner.encoder.encode(rows))
+    pd.testing.assert_frame_equal(trained.final.predict("sales", {"listings": rows}), expected, rtol=1e-8)
 
 
-def test_nothing_is_known_before_it_arrives(listings, evaluate):
+@pytest.mark.parametrize("mode", ["auto", "window"])
+def test_nothing_is_known_before_it_arrives(listings, evaluate, mode):
     changed = listings.copy()
     changed.loc[400:, "sales"] *= 50
     changed.loc[401:, "price"] *= 50
-    usual, other = (evaluate(rows, window=150).predictions for rows in (listings, changed))
-    outputs = ["prediction", "lower", "upper"]
+    usual, other = (evaluate(rows, mode=mode).predictions for rows in (listings, changed))
+    outputs = ["prediction", "lower", "upper", "expected_sales"]
     np.testing.assert_allclose(usual[usual["row"] <= 401][outputs], other[other["row"] <= 401][outputs], 1e-9)
 
 
@@ -133,14 +137,13 @@ def test_a_trainer_shares_a_warm_up_fit_only_where_it_is_the_same(listings, monk
     changes = [
         {},
         {"kernel": "gaussian"},
-        {"variant": "paper"},
         {"ignore": ["price"]},
         {"levels": {"category": sorted(listings["category"].unique())}},
-        {"window": 50, "width_factor": 2, "ridge_factor": 3},  # shares the first one's
+        {"max_rows": 50, "width_factor": 2, "ridge_factor": 3},  # shares the first one's
     ]
     trials = [(ListingSettings(**change), "rmsle", Callbacks()) for change in changes]
     apart = [ListingTrainer(dataset).validate(*trial) for trial in trials]
-    monkeypatch.setattr(Hyperparameters, "fit", fit := Mock(wraps=Hyperparameters.fit))
+    monkeypatch.setattr(Hyperparameters, "refit", fit := Mock(wraps=Hyperparameters.refit))
     trainer = ListingTrainer(dataset)
     assert [trainer.validate(*trial) for trial in trials] == apart
     assert fit.call_count == len(trials) - 1

@@ -31,7 +31,7 @@ def test_gradient_matches_finite_differences(name):
 
 
 def test_features_that_matter_get_the_larger_scales():
-    scales, _ = maximise_likelihood("matern12", *rows(300), 2)
+    scales = maximise_likelihood("matern12", *rows(300), 2).scales
     assert min(scales[[0, 2]]) > 5 * max(scales[[1, 3]])
 
 

@@ -13,7 +13,7 @@ from tillwise.data.state import Stored
 from tillwise.data.strays import drop_strays
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
-from tillwise.models.listing_sales.encoder import UNKNOWN_CREDIT, Attribute, Encoder, leaks_among
+from tillwise.models.listing_sales.encoder import UNKNOWN_CREDIT, Attribute, choose_attributes, leaks_among
 from tillwise.models.listing_sales.leaks import leak_notes
 from tillwise.models.listing_sales.settings import LEAST_WARMUP, DataSettings
 
@@ -23,7 +23,7 @@ _LEAST_TEST_ROWS = 10
 
 @dataclass(frozen=True)
 class ListingDataset(Dataset):
-    """The rows with sales, in order. They stay raw, since a resumed run encodes them as its champion does."""
+    """The rows with sales, in order. They stay raw, since each refit encodes them afresh."""
 
     rows: pd.DataFrame
     positions: Annotated[np.ndarray, Stored("row")]  # of each row in the table as read
@@ -48,8 +48,8 @@ class ListingDataset(Dataset):
         if not settings.resumes:
             warmup = _warmup_rows(len(rows), settings.warmup)
             leaks = leaks_among(rows, rows["sales"].to_numpy(), settings)
-            encoder = Encoder.fit(rows[:warmup], settings.without(leaks))
-            _check_columns(rows, warmup, encoder, leak_notes(leaks, settings.trust), remarks)
+            attributes, unused = choose_attributes(rows, settings.without(leaks))
+            _check_columns(rows, attributes, leak_notes(leaks, settings.trust) + unused, remarks)
         return cls(rows.reset_index(drop=True), rows.index.to_numpy(), warmup, remarks=remarks)
 
     @classmethod
@@ -80,20 +80,19 @@ def _warmup_rows(total: int, asked: float | None) -> int:
 
 
 def _check_columns(
-    rows: pd.DataFrame, warmup: int, encoder: Encoder, leaks: list[str], remarks: Remarks
+    rows: pd.DataFrame, attributes: list[Attribute], notes: list[str], remarks: Remarks
 ) -> None:
-    if not encoder.attributes:
-        advice = "Add attributes, such as price or category, that vary in those rows."
-        problem = f"listings has no column to learn from in its first {warmup:,} rows."
-        raise InputError(" ".join([problem, *leaks, *encoder.notes, advice]))
-    remarks.note(*leaks, *encoder.notes)
-    for attribute in encoder.attributes:
+    if not attributes:
+        advice = "Add attributes that vary, such as price or category."
+        raise InputError(" ".join(["listings has no column to learn from.", *notes, advice]))
+    remarks.note(*notes)
+    for attribute in attributes:
         _note_cells(attribute, rows[attribute.name], remarks)
     sales = rows["sales"]
     if sales.nunique() > 1 and abs(np.corrcoef(sales.rank(), np.arange(len(sales)))[0, 1]) > 0.9:
         remarks.note(
-            "The rows run almost in order of sales, so the latest rows give the answer away and these scores "
-            "flatter the model. If the file is a ranking, shuffle it or add an observed_at column."
+            "The rows run almost in order of sales, so the scores along the stream say little about new "
+            "listings. If the file is a ranking, go by the rows held out at random, or add observed_at."
         )
 
 

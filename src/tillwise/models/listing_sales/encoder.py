@@ -49,7 +49,7 @@ class Attribute:
             if isinstance(value, _NUMBER) and math.isfinite(value):
                 return float(value)
             raise not_a_number(self.name, value)
-        text = _label(value)
+        text = label(value)
         if self.ranks:
             return self.ranks.get(text, math.nan)
         return _credit_rank(text) if self.kind == "credit" else _category_code(text)
@@ -65,18 +65,18 @@ class Attribute:
 class Encoder:
     """Makes features: the scaled numbers and ranks, then flags for blanks, then category codes.
 
-    A blank number or rank stands at the warm-up's mean, and a blank category is a level of its own.
+    A blank number or rank stands at the mean, and a blank category is a level of its own.
     """
 
     attributes: list[Attribute]  # categories last
     centre: np.ndarray  # of each attribute that is not a category
     spread: np.ndarray
-    flagged: np.ndarray  # the positions of those that had blanks in the warm-up
+    flagged: np.ndarray  # the positions of those that had blanks in the rows fitted
     notes: list[str]
 
     @classmethod
     def fit(cls, warmup: pd.DataFrame, settings: DataSettings) -> Self:
-        attributes, notes = _choose_attributes(warmup, settings)
+        attributes, notes = choose_attributes(warmup, settings, "the warm-up")
         scaled = [attribute for attribute in attributes if attribute.kind != "category"]
         values = read(scaled, warmup)
         scaler, flagged = Scaler.fit(values, _log_units(scaled)), np.flatnonzero(np.isnan(values).any(axis=0))
@@ -133,7 +133,18 @@ def leaks_among(rows: pd.DataFrame, sales: np.ndarray, settings: DataSettings) -
     attributes = rows.drop(columns=list(NOT_ATTRIBUTES), errors="ignore")
     _limit_attributes(attributes.columns.difference(settings.ignore))
     found = sort_attributes(attributes)
-    return find_leaks(attributes[found.numbers + found.categories], sales, settings.ignore)
+    attributes = attributes[found.numbers + found.categories]
+    leaks = find_leaks(attributes, sales, settings.ignore)
+    # A column that is filled in only from some point on hides among the rows before it.
+    varying = {
+        name: len(rows) - int((values.factorize()[0] != values[:1].factorize()[0]).argmax())
+        for name, values in attributes.items()
+    }
+    tails = {name: 2 ** int(math.log2(count)) for name, count in varying.items() if count < 0.9 * len(rows)}
+    for tail in sorted(set(tails.values())):
+        late = find_leaks(attributes[-tail:], sales[-tail:], settings.ignore)
+        leaks = {name: how for name, how in late.items() if tails.get(name) == tail} | leaks
+    return leaks
 
 
 def not_a_number(column: str, value: Any) -> InputError:
@@ -145,8 +156,11 @@ def _log_units(attributes: list[Attribute]) -> np.ndarray:
     return np.array([attribute.kind == "number" for attribute in attributes], dtype=float)
 
 
-def _choose_attributes(warmup: pd.DataFrame, settings: DataSettings) -> tuple[list[Attribute], list[str]]:
-    rows = warmup.drop(columns=[*NOT_ATTRIBUTES, *settings.ignore], errors="ignore")
+def choose_attributes(
+    rows: pd.DataFrame, settings: DataSettings, table: str = "listings"
+) -> tuple[list[Attribute], list[str]]:
+    """Give the columns that can be learned from, and a note on each of the others."""
+    rows = rows.drop(columns=[*NOT_ATTRIBUTES, *settings.ignore], errors="ignore")
     _limit_attributes(rows.columns)
     ordered = [
         Attribute(name, "ordered", _declared_ranks(name, settings.levels[name]))
@@ -160,14 +174,14 @@ def _choose_attributes(warmup: pd.DataFrame, settings: DataSettings) -> tuple[li
     found = sort_attributes(ranked)
     by_name = {each.name: each for each in ordered}
     attributes = [by_name.get(name, Attribute(name, "number")) for name in found.numbers]
-    return attributes + [Attribute(name, "category") for name in found.categories], found.notes("the warm-up")
+    return attributes + [Attribute(name, "category") for name in found.categories], found.notes(table)
 
 
 def _limit_attributes(columns: pd.Index) -> None:
     limit_columns("listings", len(columns), MOST_ATTRIBUTES, "attribute columns", "Name some in ignore.")
 
 
-def _label(value: Any) -> str:
+def label(value: Any) -> str:
     """Give one spelling whatever the case, spacing, width or final stop, and for 38 as text or a number."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -191,13 +205,13 @@ def _holds_credit_grades(values: pd.Series) -> bool:
     """Say whether most cells are grades. Tmall alone could as well be one of several marketplaces."""
     if values.dtype.kind != "O":
         return False
-    counts = values.value_counts().rename(_label).drop(UNKNOWN_CREDIT, errors="ignore")
+    counts = values.value_counts().rename(label).drop(UNKNOWN_CREDIT, errors="ignore")
     ranks = pd.Series([_credit_rank(text) for text in counts.index], counts.index, dtype=float)
     return bool((ranks < _TMALL_RANK).any() and counts[ranks.notna().to_numpy()].sum() >= 0.8 * counts.sum())
 
 
 def _declared_ranks(column: str, levels: Sequence[str]) -> dict[str, int]:
-    ranks = {_label(level): rank for rank, level in enumerate(levels, 1)}
+    ranks = {label(level): rank for rank, level in enumerate(levels, 1)}
     if len(ranks) < max(2, len(levels)):
         raise InputError(f"levels of '{column}' must list at least two values, each once, lowest first.")
     return ranks

@@ -14,8 +14,10 @@ from sklearn.utils import Tags
 from tillwise.errors import InputError
 from tillwise.models.listing_sales.encoder import leaks_among, not_a_number
 from tillwise.models.listing_sales.leaks import Leaks, leak_notes
-from tillwise.models.listing_sales.model import Learner
+from tillwise.models.listing_sales.learner import Learner
+from tillwise.models.listing_sales.memory import Memory
 from tillwise.models.listing_sales.settings import LEAST_WARMUP, ListingSettings
+from tillwise.models.listing_sales.stream import RefittingStream, Stream
 from tillwise.models.listing_sales.warmup import Hyperparameters
 
 try:
@@ -27,9 +29,9 @@ except ModuleNotFoundError:  # only river's own tools need their base class
 class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
     """Predicts sales in units from raw attributes, and learns as rows arrive.
 
-    `settings` are those of `listing_sales`. The first `warmup` rows fit the transforms, which are then
-    frozen. So that it is of use from the first row, the model is also fitted afresh each time that the rows
-    double on the way there. Each fit leaves out the named columns that give sales away.
+    `settings` are those of `listing_sales`. The first `warmup` rows settle which columns give sales away,
+    and so are left out. With a `window` they also fit the transforms, and each row then costs the same.
+    To be of use from the first row, the model is fitted afresh each time that the rows double on the way.
 
     >>> model = OnlineRBF(warmup=20, window=100)
     >>> for price in range(1, 60):
@@ -63,22 +65,22 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
         return leak_notes(self._leaks, self._settings.trust) + self._fitted.encoder.notes
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
-        if self._learner is None:
+        if self._stream is None:
             return 0.0
-        return self._learner.predict_one(self._learner.encoder.encode_one(_named(x)))
+        return self._fitted.predict_one(self._fitted.encoder.encode_one(_named(x)))
 
     def learn_one(self, x: Mapping[Any, Any], y: float) -> None:
         _check_sales(y, y)
         if self._warming:
             self._warm_up([(_named(x), y)])
         else:
-            self._fitted.learn_one(self._fitted.encoder.encode_one(_named(x)), y)
+            self._learn_row(_named(x), y)
 
     def predict(self, x: pd.DataFrame | ArrayLike) -> np.ndarray:
         return self.predict_interval(x)["prediction"].to_numpy()
 
     def predict_interval(self, x: pd.DataFrame | ArrayLike) -> pd.DataFrame:
-        """Give the columns prediction, lower and upper."""
+        """Give the columns prediction, lower, upper and expected_sales."""
         rows = _frame(x)
         if lacking := [name for name in self._fitted.encoder.sources if name not in rows]:
             raise InputError(f"The rows lack '{lacking[0]}', which the model learned from. It may be blank.")
@@ -96,10 +98,10 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
             room = self.warmup - len(self._early)
             self._warm_up(list(zip(map(_named, rows[:room].to_dict("records")), sales[:room], strict=True)))
             rows, sales = rows[room:], sales[room:]
-        self._fitted.learn(self._fitted.encoder.encode(rows), sales)
+        self._started.learn(rows.assign(sales=sales))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._learner is not None
+        return self._stream is not None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -111,7 +113,7 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
             raise InputError(f"warmup must be a number of rows from {LEAST_WARMUP} up, not {warmup}.")
         self._settings = ListingSettings(warmup=warmup, **settings)
         self.warmup, self.settings = warmup, settings
-        self._learner: Learner | None = None
+        self._stream: Stream | None = None
         self._early: list[tuple[dict[str, Any], float]] = []
         self._leaks: Leaks = {}
         self._warming = True
@@ -124,30 +126,48 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
         early = self._early + arrivals
         due = self.warmup if len(early) == self.warmup else 2 ** int(math.log2(len(early)))
         if due > len(self._early):
-            rows, sales = [row for row, _ in early], np.array([sold for _, sold in early])
-            found = self._fit_warmup(pd.DataFrame(rows[:due]), sales[:due])
-            learner = found.new_learner(self._settings)
-            learner.learn(learner.encoder.encode(pd.DataFrame(rows)), sales)
-            self._learner = learner
+            rows = pd.DataFrame([row | {"sales": float(sold)} for row, sold in early])
+            self._stream = self._new_stream(rows, due)
         else:
             for row, sold in arrivals:
-                self._fitted.learn_one(self._fitted.encoder.encode_one(row), sold)
+                self._learn_row(row, sold)
         self._warming = len(early) < self.warmup
         self._early = early if self._warming else []
 
-    def _fit_warmup(self, rows: pd.DataFrame, sales: np.ndarray) -> Hyperparameters:
+    def _learn_row(self, row: dict[str, Any], sales: float) -> None:
+        if self._settings.mode == "auto":
+            self._started.learn(pd.DataFrame([row | {"sales": float(sales)}]))
+        else:  # without the cost of a frame
+            self._fitted.learn_one(self._fitted.encoder.encode_one(row), sales)
+
+    def _new_stream(self, rows: pd.DataFrame, fitted: int) -> Stream:
+        """Learn `rows`, with the columns that the first `fitted` of them choose."""
+        settings, first = self._settings, rows[:fitted].infer_objects()
+        sales = first["sales"].to_numpy()
+        honest = settings.without(self._find_leaks(first, sales))
+        if settings.mode == "auto":
+            return RefittingStream.of(settings, Memory.for_columns(first, honest), rows)
+        stream = Stream(Hyperparameters.fit(first, sales, honest).new_learner(settings))
+        stream.learn(rows)
+        return stream
+
+    def _find_leaks(self, rows: pd.DataFrame, sales: np.ndarray) -> Leaks:
         # The columns of a bare array were picked one by one, and are not a whole export.
         named = rows[[name for name in rows if not name.isdigit()]]
         known, self._leaks = self._leaks, leaks_among(named, sales, self._settings)
         for name in self._leaks.keys() - {*known, *self._settings.trust}:
-            warnings.warn(leak_notes({name: self._leaks[name]}, ())[0], stacklevel=4)
-        return Hyperparameters.fit(rows, sales, self._settings.without(self._leaks))
+            warnings.warn(leak_notes({name: self._leaks[name]}, ())[0], stacklevel=5)
+        return self._leaks
 
     @property
     def _fitted(self) -> Learner:
-        if self._learner is None:
+        return self._started.learner
+
+    @property
+    def _started(self) -> Stream:
+        if self._stream is None:
             raise InputError("The model has learned nothing yet. Call fit, learn_one or learn_many first.")
-        return self._learner
+        return self._stream
 
 
 def _named(row: Mapping[Any, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Metrics, baselines and diagnostics: what a model leans on and what an update saves."""
+"""Metrics, baselines and diagnostics: what a model leans on, and what an update saves."""
 
 from functools import partial
 from timeit import repeat
@@ -8,7 +8,7 @@ import pandas as pd
 
 from tillwise.models.contract import Metrics, Scores
 from tillwise.models.listing_sales._kernels import recursive_least_squares
-from tillwise.models.listing_sales.encoder import Encoder
+from tillwise.models.listing_sales.learner import Learner
 from tillwise.models.listing_sales.rbf import RBF, Kernel, means_before
 from tillwise.models.noise import block_means
 
@@ -30,6 +30,7 @@ def accuracy(rows: pd.DataFrame) -> Metrics:
     """Compute the metrics from the columns of predictions.parquet.
 
     `error_rate` is the paper's mean of |y − ŷ|/y (§2.3), which is undefined on the `zero_sales_rows`.
+    `total_bias` is how far the sum of `expected_sales` lies above that of sales, as a share.
     """
     sales, missed = rows["sales"], (rows["sales"] - rows["prediction"]).abs()
     metrics = {"rmsle": np.sqrt((log_errors(rows) ** 2).mean()), "mae": missed.mean()}
@@ -38,6 +39,8 @@ def accuracy(rows: pd.DataFrame) -> Metrics:
     metrics["zero_sales_rows"] = (sales == 0).sum()
     if "lower" in rows:
         metrics["interval_coverage"] = sales.between(rows["lower"], rows["upper"]).mean()
+    if "expected_sales" in rows and sales.any():
+        metrics["total_bias"] = rows["expected_sales"].sum() / sales.sum() - 1
     return {name: float(value) for name, value in metrics.items()}
 
 
@@ -52,56 +55,68 @@ def score(rows: pd.DataFrame) -> Scores:
     return Scores(metrics, {"rmsle": block_means(shares, _REPLICATES)})
 
 
-def baselines(rbf: RBF, x: np.ndarray, y: np.ndarray, start: int) -> dict[str, np.ndarray]:
-    """Predict y in simpler ways for the rows from `start` on. `rbf` is the model as it stood there."""
+def baselines(
+    kernel: Kernel, x: np.ndarray, y: np.ndarray, start: int, window: int, drifts: bool = True
+) -> dict[str, np.ndarray]:
+    """Predict y in simpler ways for the rows from `start` on, each from the rows before it."""
     return {
         "running_mean": means_before(y, len(y))[start:],
-        "online_linear": online_linear(x, y, start, rbf.kernel.numbers),
-        "nearest_neighbours": nearest_neighbours(rbf.kernel, x, y, start, rbf.capacity),
-        "never_updated": rbf.predict_mean(x[start:]),
+        "online_linear": online_linear(x, y, start, kernel.numbers, _DRIFTS if drifts else (0.0,)),
+        "nearest_neighbours": nearest_neighbours(kernel, x, y, start, window),
     }
 
 
-def online_linear(x: np.ndarray, y: np.ndarray, start: int, numbers: int) -> np.ndarray:
-    """Predict by recursive least squares, whose weights drift as fast as suited the rows before `start`."""
-    columns = [np.ones((len(y), 1)), x[:, :numbers]]
+def design_matrix(x: np.ndarray, start: int, numbers: int) -> np.ndarray:
+    """Give a column of ones, the numbers, and a flag for each level that is common before `start`."""
+    columns = [np.ones((len(x), 1)), x[:, :numbers]]
     for codes in x[:, numbers:].T:
         levels, counts = np.unique(codes[:start], return_counts=True)
         commonest = np.argsort(-counts)[: max(2, _LEVELS // (x.shape[1] - numbers))]
         columns.append(codes[:, None] == levels[commonest])
-    design, centred = np.ascontiguousarray(np.hstack(columns)), y - y[:start].mean()
+    return np.ascontiguousarray(np.hstack(columns))
+
+
+def online_linear(
+    x: np.ndarray, y: np.ndarray, start: int, numbers: int, drifts: tuple[float, ...]
+) -> np.ndarray:
+    """Predict by recursive least squares, whose weights drift as fast as suited the rows before `start`."""
+    design, centred = design_matrix(x, start, numbers), y - y[:start].mean()
 
     def squared_error(drift: float) -> float:
         predicted = recursive_least_squares(design[:start], centred[:start], drift)
         return np.square(predicted - centred[:start]).sum()
 
-    return (
-        y[:start].mean() + recursive_least_squares(design, centred, min(_DRIFTS, key=squared_error))[start:]
-    )
+    return y[:start].mean() + recursive_least_squares(design, centred, min(drifts, key=squared_error))[start:]
 
 
 def nearest_neighbours(kernel: Kernel, x: np.ndarray, y: np.ndarray, start: int, window: int) -> np.ndarray:
-    """Predict the mean of the nearest rows in the window, by the model's own distance."""
+    """Predict the mean of the nearest rows in the window, by the kernel's distance."""
     predicted = []
     for first in range(start, len(y), _BLOCK):
         rows, earlier = slice(first, first + _BLOCK), slice(max(0, first - window), first + _BLOCK)
         distances = kernel.distances(x[rows], x[earlier])
         age = first + np.arange(len(distances))[:, None] - earlier.start - np.arange(distances.shape[1])
         distances[(age < 1) | (age > window)] = np.inf
-        predicted.append(y[earlier][distances.argpartition(_NEIGHBOURS - 1)[:, :_NEIGHBOURS]].mean(axis=1))
+        predicted.append(mean_of_nearest(distances, y[earlier]))
     return np.concatenate(predicted)
 
 
-def importance(encoder: Encoder, rbf: RBF, x: np.ndarray, seed: int) -> pd.Series:
+def mean_of_nearest(distances: np.ndarray, y: np.ndarray) -> np.ndarray:
+    count = min(_NEIGHBOURS, len(y))
+    return y[distances.argpartition(count - 1)[:, :count]].mean(axis=1)
+
+
+def importance(learner: Learner, x: np.ndarray, seed: int) -> pd.Series:
     """Give each column's share of how far predictions move when one column at a time is shuffled."""
-    shuffled = np.random.default_rng(seed).permutation(x)[:_PROBES]
-    x, sources = x[-_PROBES:], np.array(encoder.sources)
-    usual = rbf.predict_mean(x)
+    rng, sources = np.random.default_rng(seed), np.array(learner.encoder.sources)
+    x, shuffled = (rng.permutation(x)[:_PROBES] for _ in range(2))
+    usual = learner.predict_logs(x)
     moved = pd.Series(
         {
-            name: np.square(rbf.predict_mean(np.where(sources == name, shuffled, x)) - usual).mean()
-            for name in dict.fromkeys(encoder.sources)
-        }
+            name: np.square(learner.predict_logs(np.where(sources == name, shuffled, x)) - usual).mean()
+            for name in dict.fromkeys(learner.encoder.sources)
+        },
+        dtype=float,
     ).pow(0.5)
     return (moved / (moved.sum() or 1)).sort_values(ascending=False, kind="stable")
 

@@ -134,6 +134,14 @@ class RBF:
         of_y, of_one, _ = _kernels.project(self._factor, self._z, self.kernel.after(self.x, x[None])[0])
         return of_y + self.mean * (1 - of_one)
 
+    def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the mean and variance at each row held, as predicted from the others about the same m."""
+        self._factor_held_rows()
+        held = slice(len(self.y))
+        inverse = lapack.dtrtri(np.triu(self._factor[held, held]).T, lower=True, overwrite_c=True)[0]  # U⁻ᵀ
+        precision = np.einsum("ij,ij->j", inverse, inverse)
+        return self.y - self._centred() @ inverse / precision, 1 / precision
+
     def learn_one(self, x: np.ndarray, y: float) -> tuple[float, float]:
         """Learn a row in O(n²), and return the mean and variance that were predicted for it."""
         self._factor_held_rows()

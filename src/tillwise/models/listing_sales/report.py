@@ -5,7 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tillwise.models.contract import Scores
+from tillwise.models.listing_sales.drivers import Driver
 from tillwise.models.listing_sales.evaluation import log_errors
+from tillwise.models.listing_sales.holdout import Holdout
 from tillwise.models.listing_sales.leaks import Leaks, leak_notes
 from tillwise.models.listing_sales.model import ListingModel
 from tillwise.models.noise import paired_margin, standing
@@ -14,7 +16,12 @@ from tillwise.report.charts import GREY, bars, chart, lines
 
 
 def headline(
-    predictions: pd.DataFrame, scores: dict[str, Scores], importance: pd.Series, leaks: Leaks, resumed: bool
+    predictions: pd.DataFrame,
+    scores: dict[str, Scores],
+    drivers: list[Driver],
+    leaks: Leaks,
+    model: ListingModel,
+    resumed: bool,
 ) -> str:
     """Say how close the predictions were, what they rest on, and which leaking columns were met."""
     ours, theirs = scores["model"], scores["running_mean"]
@@ -31,15 +38,20 @@ def headline(
         f"The predicted range held the sales of {ours.metrics['interval_coverage']:.0%} of "
         f"{len(predictions):,} listings.",
     ]
+    if "total_bias" in ours.metrics:
+        sentences.append(
+            f"Their expected sales add up to {1 + ours.metrics['total_bias']:.0%} of what they sold."
+        )
     if found:
-        sentences.append(f"The model leans most on {' and '.join(importance.index[:2])}.")
+        leading = [f"{each.column} ({each.direction})" for each in drivers[:2]]
+        sentences.append(f"The model leans most on {' and '.join(leading)}.")
     elif resumed and lead > 0:
         sentences.append("These new rows are too few to tell the model from the average of earlier sales.")
     else:
         sentences.insert(0, "Nothing was found: the model does no better than the average of earlier sales.")
-    if left_out := [f"'{name}'" for name in leaks if name not in importance]:
+    if left_out := [f"'{name}'" for name in leaks if name not in model.encoder.sources]:
         sentences.append(f"Left out for giving sales away: {', '.join(left_out)}.")
-    if used := [name for name in leaks if name in importance]:
+    if used := [name for name in leaks if name in model.encoder.sources]:
         sentences.append(f"Take care: '{used[0]}' is trusted, but {leaks[used[0]]}, so this may be too good.")
     return " ".join(sentences)
 
@@ -67,23 +79,86 @@ def accuracy_section(
                 "The biggest surprises",
                 worst.rename(columns=lambda name: name.replace("_", " ").capitalize()),
                 "Worth a look for a promotion, a stock-out or a mistake in the data.",
-                formats=dict.fromkeys(("Prediction", "Lower", "Upper"), ",.1f"),
+                formats=dict.fromkeys(("Prediction", "Lower", "Upper", "Expected sales"), ",.1f"),
             ),
         ],
     )
 
 
-def model_section(model: ListingModel, importance: pd.Series, times: pd.DataFrame) -> Section:
+def holdout_section(holdout: Holdout) -> Section:
+    table = pd.DataFrame({name: each.metrics for name, each in holdout.scores.items()}).T
+    table = table.filter(["rmsle", "mae", "error_rate", "interval_coverage"]).reset_index(names="")
+    return Section(
+        "On listings held out at random",
+        [
+            "The file has no times, and along a sorted file each row follows others like it. So the model "
+            f"also scored {len(holdout.predictions):,} random rows as it would new listings, each after "
+            "training without it.",
+            Grid.of("", table, "The gate compares it with all but boosting."),
+        ],
+    )
+
+
+def totals_section(predictions: pd.DataFrame, holdout: Holdout | None) -> Section:
+    groups = {"The stream": predictions}
+    thirds = np.array_split(predictions["prediction"].argsort(kind="stable").to_numpy(), 3)
+    for name, positions in zip(("lowest", "middle", "highest"), thirds, strict=True):
+        groups[f"… the third predicted {name}"] = predictions.iloc[positions]
+    if holdout:
+        groups["Held out at random"] = holdout.predictions
+    sums = pd.DataFrame(
+        {name: rows[["sales", "expected_sales", "prediction"]].sum() for name, rows in groups.items()}
+    ).T
+    sold = sums["sales"].where(sums["sales"] > 0)
+    biases = {f"Bias of {name}": sums[name] / sold - 1 for name in ("expected_sales", "prediction")}
+    table = pd.DataFrame({"Units sold": sums["sales"], "Units expected": sums["expected_sales"], **biases})
+    formats = dict.fromkeys(table.columns, ",.0f") | dict.fromkeys(biases, "+.1%")
+    return Section(
+        "How the totals add up",
+        [
+            "Add up expected_sales, a mean. The sum of prediction, a typical figure, falls short.",
+            Grid.of(
+                "", table.reset_index(names=""), "A few best sellers can move a total a long way.", formats
+            ),
+        ],
+    )
+
+
+def drivers_section(importance: pd.Series, drivers: list[Driver], unused: list[str]) -> Section:
+    table = pd.DataFrame(drivers, columns=["Column", "Direction", "From", "To", "Predicted sales"])
     blocks: list[Block] = [
-        f"The model compares a listing with the latest {len(model.y):,} that it has seen, using the "
-        f"{model.settings.kernel} kernel and a ridge λ of {model.ridge:.2g}.",
         bars(
             "What the predictions lean on",
-            importance[:15],
+            importance[: len(drivers)],
             "Share of influence",
-            "How far the latest predictions move when one column is shuffled. This is not cause and effect.",
+            "How far predictions move when one column is shuffled. This is not cause and effect.",
             spec=".0%",
         ),
+        Grid.of(
+            "Which way each column moves them",
+            table,
+            "With the other columns as they are: from a number's 10th percentile to its 90th, or from the "
+            "weakest of a category's common levels to the strongest.",
+            {"Predicted sales": "+,.0%"},
+        ),
+    ]
+    if unused:
+        names = ", ".join(f"'{name}'" for name in unused)
+        blocks.append(f"Not used, though they vary: {names}. Training afresh with mode=auto takes them up.")
+    return Section("What drives sales", blocks)
+
+
+def model_section(model: ListingModel, times: pd.DataFrame) -> Section:
+    held, seen = len(model.y), len(model.seen.fingerprints)
+    which = f"the latest {held:,} of the"
+    if held == seen:
+        which = "all"
+    elif model.settings.mode == "auto" and not model.drift:
+        which = f"a representative {held:,} of the"
+    time = "Recent rows count for more." if model.drift else "No drift over time is allowed for."
+    blocks: list[Block] = [
+        f"The model compares a listing with {which} {seen:,} rows that it has learned, using the "
+        f"{model.settings.kernel} kernel and a ridge λ of {model.ridge:.2g}. {time}"
     ]
     if len(times):
         blocks.append(

@@ -1,14 +1,16 @@
 """What a user can set."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import ConfigDict, field_validator
+from pydantic import ConfigDict, field_validator, model_validator
 
 from tillwise.settings import Search, Settings, setting
 
 KernelName = Literal["matern12", "matern32", "matern52", "gaussian", "inverse_multiquadric"]
 LEAST_WARMUP = 20
+WINDOW = 500
+_MAX_ROWS = {"auto": 5000, "incremental": 10_000}
 
 
 class DataSettings(Settings):
@@ -18,7 +20,7 @@ class DataSettings(Settings):
 
     warmup: float | None = setting(
         None,
-        "The first rows, which alone fit the transforms and serve the sweep: a share below 1, or a number "
+        "The first rows, which serve the sweep and are not tested on: a share below 1, or a number "
         "of rows. Empty means 30%, and at most 3,000 rows.",
         gt=0,
     )
@@ -28,7 +30,8 @@ class DataSettings(Settings):
     ignore: list[str] = setting([], "Columns not to learn from, such as any known only after the sale.")
     trust: list[str] = setting([], "Columns to learn from even though they seem to give sales away.")
     resume: Literal["none", "champion"] = setting(
-        "none", "'champion' carries on from the champion, with its settings, on rows that it has not learned."
+        "none",
+        "'champion' carries on from the champion and all learned since, with its settings, on new rows.",
     )
 
     @property
@@ -51,14 +54,19 @@ class DataSettings(Settings):
 class ListingSettings(DataSettings):
     """The rows that the RBF holds, its kernel and its ranges."""
 
-    mode: Literal["window", "incremental"] = setting(
-        "window", "'window' drops the oldest row for each new one. 'incremental' keeps every row."
+    mode: Literal["auto", "window", "incremental"] = setting(
+        "auto",
+        "'auto' refits as rows arrive, and forgets only where time matters. 'window' drops the oldest row "
+        "for each new one. 'incremental' keeps every row.",
     )
-    window: Annotated[int, Search(choices=(250, 500, 1000))] = setting(
-        500, "The rows that window mode holds. An update costs the square of this.", ge=10, le=5000
+    window: Annotated[int | None, Search(choices=(250, 500, 1000))] = setting(
+        None, "The rows that window mode holds, or 500. Setting it turns auto into window.", ge=10, le=5000
     )
-    max_rows: int = setting(
-        10_000, "The rows that incremental mode may grow to. 10,000 rows take 0.8 GB.", ge=10, le=20_000
+    max_rows: int | None = setting(
+        None,
+        "The most rows held. Empty means 5,000 (0.2 GB) in auto mode, and 10,000 (0.8 GB) in incremental.",
+        ge=10,
+        le=20_000,
     )
     kernel: Annotated[KernelName, Search(choices=get_args(KernelName))] = setting(
         "matern12", "The radial basis function. matern12 is the roughest and gaussian the smoothest."
@@ -76,10 +84,19 @@ class ListingSettings(DataSettings):
 
     @property
     def capacity(self) -> int:
-        return self.window if self.mode == "window" else self.max_rows
+        return (self.window or WINDOW) if self.mode == "window" else (self.max_rows or _MAX_ROWS[self.mode])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_window(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Take a window's size, or the paper's variant, as asking for window mode."""
+        mode, window = given.get("mode", "auto"), given.get("window")
+        if mode == "window" or (mode == "auto" and (window is not None or given.get("variant") == "paper")):
+            return given | {"mode": "window", "window": WINDOW if window is None else window}
+        return given
 
     def search_space(self) -> dict[str, Search]:
         if self.resumes:
             return {}
-        idle = {"window": self.mode == "incremental", "ridge_factor": self.variant == "paper"}
+        idle = {"window": self.mode != "window", "ridge_factor": self.variant == "paper"}
         return {name: search for name, search in super().search_space().items() if not idle.get(name)}

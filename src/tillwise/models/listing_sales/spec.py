@@ -43,10 +43,12 @@ SPEC = Spec(
                 Column("prediction", "number", "Units: about as likely to be beaten as missed."),
                 Column("lower", "number", "The low end of the range."),
                 Column("upper", "number", "The high end of the range."),
+                Column("expected_sales", "number", "Units on average: the figure to add up over listings."),
             ),
             row_for_row=True,
         ),
     ),
     trials=20,
     outcome=_SALES.name,
+    format_version=2,
 )

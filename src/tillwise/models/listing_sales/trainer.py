@@ -1,25 +1,32 @@
 """Fits the model and tests it by replay: each test row is predicted before it is learned.
 
-`fit` gives the model as it stands before the test rows: warmed up, or the champion when resuming.
+`fit` gives the model as it stands before the test rows: warmed up, or the version that is resumed.
 """
-
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
 from tillwise.models.listing_sales.dataset import ListingDataset
-from tillwise.models.listing_sales.encoder import leaks_among
+from tillwise.models.listing_sales.drivers import driver
+from tillwise.models.listing_sales.encoder import choose_attributes, leaks_among
 from tillwise.models.listing_sales.evaluation import accuracy, baselines, importance, score, update_times
-from tillwise.models.listing_sales.leaks import Leaks, find_leaks
-from tillwise.models.listing_sales.model import Learner, ListingModel, SeenRows, to_units
-from tillwise.models.listing_sales.settings import ListingSettings
+from tillwise.models.listing_sales.holdout import Holdout, draw_folds
+from tillwise.models.listing_sales.leaks import Leaks
+from tillwise.models.listing_sales.learner import Learner, to_units
+from tillwise.models.listing_sales.memory import Memory, has_times
+from tillwise.models.listing_sales.model import ListingModel
+from tillwise.models.listing_sales.rbf import Kernel
+from tillwise.models.listing_sales.resuming import known_rows, learned_leaks, new_rows, resume
+from tillwise.models.listing_sales.seen import SeenRows
+from tillwise.models.listing_sales.settings import WINDOW, ListingSettings
 from tillwise.models.listing_sales.spec import KEYS
-from tillwise.models.listing_sales.warmup import Hyperparameters
+from tillwise.models.listing_sales.stream import RefittingStream, Stream
+from tillwise.models.listing_sales.warmup import Hyperparameters, is_ranking, maximise_likelihood
 
-_PROGRESS_ROWS = 50_000
+_PROGRESS_ROWS = 10_000
+_DRIVERS = 15
+_DISTANCE_ROWS = 1200
 
 
 class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
@@ -33,57 +40,113 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
     def validate(self, settings: ListingSettings, objective: str, callbacks: Callbacks) -> Metrics:
         warmup, _ = self.dataset.split()
         # The first rows are predicted from almost nothing, whatever the settings.
-        return accuracy(_replay(self._new_learner(settings), warmup, Callbacks())[len(warmup) // 5 :])
+        return accuracy(_replay(Stream(self._new_learner(settings)), warmup, Callbacks())[len(warmup) // 5 :])
 
     def fit(self, settings: ListingSettings, callbacks: Callbacks) -> ListingModel:
         if settings.resumes:
-            return self._resume(settings, _champion(settings, callbacks))
-        learner, (warmup, _) = self._new_learner(settings), self.dataset.split()
-        seen = SeenRows.empty(learner.encoder.attributes, warmup)
-        return ListingModel.after_learning(learner, seen, warmup)
+            return resume(settings, callbacks.champion(), self.dataset.rows)
+        return self._warmed_up(settings, self.dataset.split()[0])
 
     def refit(self, settings: ListingSettings, held_out: ListingModel, callbacks: Callbacks) -> ListingModel:
-        rows = self._test_rows(settings, held_out)
-        return ListingModel.after_learning(held_out.new_learner(), held_out.seen, rows)
+        return held_out.after_learning(self._test_rows(settings, held_out))
 
     def test(self, settings: ListingSettings, held_out: ListingModel, callbacks: Callbacks) -> Scores:
-        return score(_replay(held_out.new_learner(), self._test_rows(settings, held_out), callbacks))
+        return score(_replay(held_out.new_stream(), self._test_rows(settings, held_out), callbacks))
 
     def evaluate(self, trained: Trained[ListingSettings, ListingModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.listing_sales import report  # fitting needs no Matplotlib
 
-        held_out, final, resumed = trained.held_out, trained.final, trained.settings.resumes
-        everything, rows = self.dataset.rows, self._test_rows(trained.settings, held_out)
-        predictions = _replay(held_out.new_learner(), rows, callbacks)
+        settings, held_out, final = trained.settings, trained.held_out, trained.final
+        everything, rows, resumed = self.dataset.rows, self._test_rows(settings, held_out), settings.resumes
+        predictions = _replay(held_out.new_stream(), rows, callbacks)
         predictions.insert(0, "row", self.dataset.positions[rows.index] + 1)
 
-        x, y = self._stream(trained.settings, held_out)
+        # The baselines get every column that the model ends with.
+        x, y = self._stream(settings, held_out, final)
+        start, timed = len(y) - len(rows), has_times(everything) or final.memory.has_times
+        kernel = _neighbours_kernel(final, x[:start], y[:start])
+        window = WINDOW if timed and final.settings.mode == "auto" else final.settings.capacity
+        logs = baselines(kernel, x, y, start, window, drifts=not is_ranking(y))
+        logs["never_updated"] = held_out.new_learner().predict_logs(held_out.encoder.encode(rows))
         others = {
-            name: predictions[["sales"]].assign(prediction=to_units(logs))
-            for name, logs in baselines(held_out.new_learner().rbf, x, y, len(y) - len(rows)).items()
+            name: predictions[["sales"]].assign(prediction=to_units(each)) for name, each in logs.items()
         }
+        scores = {name: score(answers) for name, answers in {"model": predictions, **others}.items()}
+        holdout = None if timed else self._holdout(settings, held_out, kernel, (x, y))
 
-        rbf = final.new_learner().rbf
-        leaks = (
-            self._learned_leaks(trained.settings, held_out) if resumed else self._find_leaks(trained.settings)
+        learner = final.new_learner()
+        leaks = learned_leaks(held_out, rows) if resumed else self._find_leaks(settings)
+        shares, attributes = (
+            importance(learner, x, settings.seed),
+            {a.name: a for a in final.encoder.attributes},
         )
-        shares = importance(final.encoder, rbf, x, final.settings.seed)
+        drivers = [driver(learner, everything, attributes[n], settings.seed) for n in shares.index[:_DRIVERS]]
+        usable, _ = choose_attributes(everything, final.settings.without(leaks))
+        unused = [each.name for each in usable if each.name not in attributes]
         sections = [
             *([report.leak_section(leaks, final.settings.trust)] if leaks else []),
             report.accuracy_section(predictions, others, len(everything) - len(rows), resumed),
-            report.model_section(final, shares, update_times(rbf, x, y)),
+            *([report.holdout_section(holdout)] if holdout else []),
+            report.totals_section(predictions, holdout),
+            report.drivers_section(shares, drivers, unused),
+            report.model_section(final, update_times(learner.rbf, x, y)),
         ]
-        scores = {name: score(answers) for name, answers in {"model": predictions, **others}.items()}
-        headline = report.headline(predictions, scores, shares, leaks, resumed)
         metrics = {name: each.metrics for name, each in scores.items()}
-        replicates = {name: each.replicates for name, each in scores.items()}
-        return Evaluation(metrics.pop("model"), metrics, predictions, headline, sections, replicates)
+        return Evaluation(
+            metrics=metrics.pop("model") | (holdout.metrics if holdout else {}),
+            baselines=metrics,
+            predictions=predictions,
+            headline=report.headline(predictions, scores, drivers, leaks, final, resumed),
+            sections=sections,
+            replicates={name: each.replicates for name, each in scores.items()},
+            checks=[holdout.check(resumed)] if holdout else [],
+        )
+
+    def _holdout(
+        self,
+        settings: ListingSettings,
+        held_out: ListingModel,
+        kernel: Kernel,
+        stream: tuple[np.ndarray, np.ndarray],
+    ) -> Holdout | None:
+        def train(rows: pd.DataFrame) -> ListingModel:
+            if settings.resumes:
+                return held_out.after_learning(rows)
+            warmup = len(rows) * len(self.dataset.split()[0]) // len(self.dataset.rows)
+            return self._warmed_up(settings, rows[:warmup]).after_learning(rows[warmup:])
+
+        rows = self._test_rows(settings, held_out) if settings.resumes else self.dataset.rows
+        folds = draw_folds(len(rows), settings.seed, settings.resumes)
+        return Holdout.run(rows, folds, train, kernel, stream) if folds else None
+
+    def _warmed_up(self, settings: ListingSettings, warmup: pd.DataFrame) -> ListingModel:
+        honest = settings.without(self._find_leaks(settings))
+        if settings.mode == "auto":
+            stream: Stream = RefittingStream.of(
+                settings, Memory.for_columns(self.dataset.rows, honest), warmup
+            )
+            attributes, _ = choose_attributes(self.dataset.rows, honest)
+        else:
+            stream = Stream(
+                Hyperparameters.fit(warmup, warmup["sales"].to_numpy(), honest).new_learner(settings)
+            )
+            stream.learner.check_room(len(self.dataset.rows))
+            stream.learn(warmup)
+            attributes = stream.learner.encoder.attributes
+        return ListingModel.of(
+            stream.learner, stream.memory, SeenRows.empty(attributes, warmup).including(warmup)
+        )
 
     def _new_learner(self, settings: ListingSettings) -> Learner:
+        """Make a trial's learner, which is fitted on the whole warm-up and has learned none of it."""
         honest = settings.without(self._find_leaks(settings))
         if (key := Hyperparameters.key(honest)) not in self._hyperparameters:
             warmup, _ = self.dataset.split()
-            self._hyperparameters[key] = Hyperparameters.fit(warmup, warmup["sales"].to_numpy(), honest)
+            self._hyperparameters[key] = (
+                Hyperparameters.refit(Memory(warmup, np.arange(len(warmup))), honest)
+                if settings.mode == "auto"
+                else Hyperparameters.fit(warmup, warmup["sales"].to_numpy(), honest)
+            )
         learner = self._hyperparameters[key].new_learner(settings)
         learner.check_room(len(self.dataset.rows))
         return learner
@@ -93,66 +156,32 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
             self._leaks[key] = leaks_among(self.dataset.rows, self.dataset.rows["sales"].to_numpy(), settings)
         return self._leaks[key]
 
-    def _learned_leaks(self, settings: ListingSettings, champion: ListingModel) -> Leaks:
-        """Find the leaks that a champion learned. The rows that it holds show what a small file cannot."""
-        x, y = self._stream(settings, champion)
-        return find_leaks(champion.encoder.decode(x), np.expm1(y).round(6))
-
-    def _resume(self, settings: ListingSettings, champion: ListingModel) -> ListingModel:
-        """Refuse a champion that learned a leak. Its scales lean on that column, which cannot be dropped."""
-        trust = list(dict.fromkeys([*champion.settings.trust, *settings.trust]))
-        for name, how in self._learned_leaks(settings, champion).items():
-            if name not in trust:
-                raise InputError(
-                    f"The champion learned from '{name}', but {how}. Train afresh without resume, which "
-                    "leaves it out. If it is known before the sales are, name it in the setting 'trust'."
-                )
-        return replace(champion, settings=champion.settings.model_copy(update={"trust": trust}))
-
-    def _stream(self, settings: ListingSettings, held_out: ListingModel) -> tuple[np.ndarray, np.ndarray]:
-        """Give the features and log sales of the test rows, after the warm-up or what the champion holds."""
-        rows = self._test_rows(settings, held_out) if settings.resumes else self.dataset.rows
-        x, y = held_out.encoder.encode(rows), np.log1p(rows["sales"].to_numpy())
-        return (np.vstack([held_out.x, x]), np.append(held_out.y, y)) if settings.resumes else (x, y)
+    def _stream(
+        self, settings: ListingSettings, held_out: ListingModel, final: ListingModel
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the features and log sales of the test rows, after the warm-up or the rows that are held."""
+        if settings.resumes:
+            return known_rows(held_out, self._test_rows(settings, held_out), final.encoder)
+        return final.encoder.encode(self.dataset.rows), np.log1p(self.dataset.rows["sales"].to_numpy())
 
     def _test_rows(self, settings: ListingSettings, held_out: ListingModel) -> pd.DataFrame:
-        if not settings.resumes:
-            return self.dataset.split()[1]
-        rows = self.dataset.rows
-        new = held_out.seen.is_new(rows)
-        if not new.any():
-            raise InputError(
-                f"The champion has already learned all {len(rows):,} rows of listings. Give newer rows."
-            )
-        return rows[new]
+        return new_rows(held_out, self.dataset.rows) if settings.resumes else self.dataset.split()[1]
 
 
-def _champion(settings: ListingSettings, callbacks: Callbacks) -> ListingModel:
-    """Get the champion to resume from, and refuse any setting that it would override."""
-    champion = callbacks.champion()
-    if not isinstance(champion, ListingModel):
-        raise InputError("resume=champion found no champion to carry on from. Run once without resume.")
-    kept, defaults = champion.settings, ListingSettings()
-    for name in sorted(ListingSettings.model_fields.keys() - {"resume", "warmup", "seed", "trust"}):
-        if (asked := getattr(settings, name)) not in (getattr(defaults, name), getattr(kept, name)):
-            raise InputError(
-                f"resume=champion keeps the champion's {name}={getattr(kept, name)}, so it cannot use "
-                f"{name}={asked}. Leave {name} unset, or train afresh without resume."
-            )
-    if unused := sorted(set(settings.trust) - {*kept.trust, *champion.encoder.sources}):
-        raise InputError(
-            f"trust names '{unused[0]}', which the champion does not use. Train afresh without resume."
-        )
-    return champion
+def _neighbours_kernel(model: ListingModel, x: np.ndarray, y: np.ndarray) -> Kernel:
+    """Give the model's own distance or, since that leaves out what a trend explains, one fitted without."""
+    name, numbers, scales = model.settings.kernel, model.encoder.numbers, model.scales
+    if model.settings.mode == "auto":
+        scales = maximise_likelihood(name, x[-_DISTANCE_ROWS:], y[-_DISTANCE_ROWS:], numbers).scales
+    return Kernel(name, scales, numbers)
 
 
-def _replay(learner: Learner, rows: pd.DataFrame, callbacks: Callbacks) -> pd.DataFrame:
-    """Give the rows' keys and sales, with what `learner` predicted before it learned each."""
+def _replay(stream: Stream, rows: pd.DataFrame, callbacks: Callbacks) -> pd.DataFrame:
+    """Give the rows' keys and sales, with what was predicted for each before it was learned."""
     answers = []
     for start in range(0, len(rows), _PROGRESS_ROWS):
         callbacks.progress("Replaying the stream", start, len(rows))
-        part = rows[start : start + _PROGRESS_ROWS]
-        answers.append(learner.replay(learner.encoder.encode(part), part["sales"].to_numpy()))
+        answers.append(stream.replay(rows[start : start + _PROGRESS_ROWS]))
     callbacks.progress("Replaying the stream", len(rows), len(rows))
     known = rows.filter([*KEYS, "sales"]).reset_index(drop=True)
     return known.join(pd.concat(answers, ignore_index=True))

@@ -1,0 +1,104 @@
+"""The second test, for a file without times: the model as it is served, on rows held out at random.
+
+Along a sorted stream each row follows others like it, which a new listing will not.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from tillwise.models.contract import Check, Metrics, Scores
+from tillwise.models.listing_sales.evaluation import design_matrix, mean_of_nearest, score
+from tillwise.models.listing_sales.learner import to_units
+from tillwise.models.listing_sales.model import ListingModel
+from tillwise.models.listing_sales.rbf import Kernel
+from tillwise.models.noise import paired_margin
+
+_FOLDS = 5
+_ENOUGH = 3000  # rows held out, since a few best sellers sway the scores of fewer
+_LEAST_RESUMED = 40
+_NEIGHBOUR_ROWS = 10_000
+_TOLERANCE = 0.05  # where sales really are linear, the regression is a little ahead
+_GATED = ("mean", "linear", "nearest_neighbours")
+
+
+@dataclass(frozen=True)
+class Holdout:
+    predictions: pd.DataFrame
+    scores: dict[str, Scores]  # of "model" and each baseline
+
+    @classmethod
+    def run(
+        cls,
+        rows: pd.DataFrame,
+        folds: list[np.ndarray],
+        train: Callable[[pd.DataFrame], ListingModel],
+        kernel: Kernel,
+        stream: tuple[np.ndarray, np.ndarray],
+    ) -> Self:
+        """Predict each fold from the other rows. `stream` is the baselines' x and y, and ends with `rows`."""
+        x, y = stream
+        answers, others = [], []
+        for fold in folds:
+            model = train(rows.drop(rows.index[fold]))
+            answers.append(model.predict("sales", {"listings": rows.iloc[fold]}))
+            others.append(_baselines(kernel, x, y, fold + len(y) - len(rows)))
+        sales = rows["sales"].to_numpy()[np.concatenate(folds)]
+        predictions = pd.concat(answers, ignore_index=True).assign(sales=sales)
+        sides = {
+            str(name): pd.DataFrame({"sales": sales, "prediction": to_units(logs.to_numpy())})
+            for name, logs in pd.concat(others).items()
+        }
+        return cls(predictions, {name: score(side) for name, side in {"model": predictions, **sides}.items()})
+
+    @property
+    def metrics(self) -> Metrics:
+        return {f"holdout_{name}": value for name, value in self.scores["model"].metrics.items()}
+
+    def check(self, resumed: bool) -> Check:
+        """Ask for no real lag behind a simple baseline and, unless resuming, a real lead over the mean."""
+        ours = self.scores["model"]
+        rmsle = ours.metrics["rmsle"]
+        opening = f"On {len(self.predictions):,} rows held out at random, its rmsle of {rmsle:.4g}"
+        theirs = {name: self.scores[name].metrics["rmsle"] for name in _GATED}
+        for name in _GATED:
+            noise = paired_margin(ours.replicates, self.scores[name].replicates, "rmsle")
+            if rmsle - theirs[name] > max(noise, _TOLERANCE * theirs[name]):
+                return Check("held-out rows", False, f"{opening} trails the {theirs[name]:.4g} of {name}.")
+            if name == "mean" and not resumed and theirs[name] - rmsle <= noise:
+                return Check(
+                    "held-out rows", False, f"{opening} does not beat the mean's {theirs[name]:.4g}."
+                )
+        best = min(theirs, key=theirs.__getitem__)
+        return Check("held-out rows", True, f"{opening} stands beside the {theirs[best]:.4g} of {best}.")
+
+
+def draw_folds(count: int, seed: int, resumed: bool) -> list[np.ndarray]:
+    """Choose the positions to hold out. A resumed run holds out half of its new rows, if it has enough."""
+    order = np.random.default_rng(seed).permutation(count)
+    if resumed:
+        return [order[: min(count // 2, _ENOUGH)]] if count >= _LEAST_RESUMED else []
+    folds = [fold[:_ENOUGH] for fold in np.array_split(order, _FOLDS)]
+    return folds[: -(-_ENOUGH // len(folds[0]))]
+
+
+def _baselines(kernel: Kernel, x: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> pd.DataFrame:
+    from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import, and scoring needs neither
+    from sklearn.linear_model import Ridge
+
+    known = np.delete(np.arange(len(y)), held_out)
+    design, near = design_matrix(x, len(y), kernel.numbers), known[:: len(known) // _NEIGHBOUR_ROWS + 1]
+    regressors = {"linear": Ridge(), "boosting": HistGradientBoostingRegressor(random_state=0)}
+    return pd.DataFrame(
+        {
+            "mean": y[known].mean(),
+            "nearest_neighbours": mean_of_nearest(kernel.distances(x[held_out], x[near]), y[near]),
+            **{
+                n: each.fit(design[known], y[known]).predict(design[held_out])
+                for n, each in regressors.items()
+            },
+        }
+    )
