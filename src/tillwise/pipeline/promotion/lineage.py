@@ -57,13 +57,14 @@ class Lineage:
 
     def _parent(self, version: Version) -> int | None:
         tags = Run.get(version.run_id).tags
-        number = tags.get(PARENT)
-        if number is None:  # before there was such a tag, a resumed run started from the champion
-            with self.registry.files(version.number) as folder:
-                manifest = read_manifest(folder)
-            resumed = pick(spec_of(manifest.kind).data_settings, manifest.settings).resumes
-            number = tags.get("champion") if resumed else None
-        return int(number) if number and number.isdecimal() else None
+        # A run of 0.1.0 has no such tag. If it resumed, it started from its champion.
+        number = tags.get(PARENT, tags.get("champion", ""))
+        return int(number) if number.isdecimal() and (PARENT in tags or self._resumed(version)) else None
+
+    def _resumed(self, version: Version) -> bool:
+        with self.registry.files(version.number) as folder:
+            manifest = read_manifest(folder)
+        return pick(spec_of(manifest.kind).data_settings, manifest.settings).resumes
 
 
 def why_stale(registry: Registry, version: Version) -> str:
