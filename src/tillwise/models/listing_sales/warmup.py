@@ -71,8 +71,9 @@ class Hyperparameters:
         sample, x, left = sample.take(order), x[order], (y - trend(x))[order]
         prior = np.full(x.shape[1] + 1, _REFIT_PRIOR * min(1, _FEW_ROWS / len(y)) ** 2)
         still = maximise_likelihood(settings.kernel, x, left, encoder.numbers, prior)
-        if still.cost > (noise := _cost_of_noise(left)) - _EVIDENCE:  # the trend has found all there is
-            still = Likeliest(still.scales, max(still.ridge, _NOISE_RIDGE), noise)
+        # In a dated stream, what looks like noise so far may be the start of a drift.
+        if not timed and still.cost > _cost_of_noise(left) - _EVIDENCE:
+            still = still._replace(ridge=max(still.ridge, _NOISE_RIDGE))
         if timed and not is_ranking(memory.rows["sales"].to_numpy()[latest]):
             # Rows of one time share a place, since their order among themselves is not time.
             places = pd.Series(sample.places).groupby(sample.rows["observed_at"].to_numpy(), dropna=False)
