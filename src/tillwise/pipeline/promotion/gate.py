@@ -12,9 +12,10 @@ from tillwise.models.stored import StoredModel, difference, load_example
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.promotion.champion import Contest, Contestant
 from tillwise.pipeline.promotion.gaps import Gap
+from tillwise.pipeline.promotion.lineage import Lineage
 from tillwise.pipeline.training.bundle import Record, Verdict
 from tillwise.progress import Progress
-from tillwise.tracking.registry import Version
+from tillwise.tracking.registry import Registry, Version
 
 
 def judge(job: Job, record: Record, folder: Path, champion: Version | None, progress: Progress) -> Record:
@@ -23,28 +24,46 @@ def judge(job: Job, record: Record, folder: Path, champion: Version | None, prog
     checks = [*_stored_checks(record, model, folder), *record.checks]
     for objective in job.spec.objectives:
         checks += _baseline_checks(job, record, objective)
-    if job.data_settings.resumes and champion and champion.number != job.champion:
-        reason = (
-            f"It carries on from version {job.champion}, but version {champion.number} has since become "
-            "champion, and what that one learned would be lost. Run it again."
-        )
-        checks.append(Check("resumed", False, reason))
+    checks += resumed_checks(job, champion)
     verdict = Verdict(checks=checks, champion=champion.number if champion else None)
     if champion and champion.synthetic == job.synthetic:
         progress("Fitting the champion's settings", 0, 1)
-        try:
-            theirs = Contestant.of_version(job.model, champion)
-        except DamagedError as error:
-            verdict.checks.append(Check("champion", None, f"It was not compared with the champion. {error}"))
-            verdict.advice = (
-                f"The champion, version {champion.number}, is damaged and cannot score"
-                + ": promote this version" * verdict.passed
-                + "."
-            )
-        else:
-            contest = Contest.run(job, record, Contestant.of_record(record, model, folder), theirs, progress)
-            record, verdict = contest.record, contest.added_to(verdict)
+        record, verdict = _against_champion(
+            job, record, verdict, Contestant.of_record(record, model, folder), champion, progress
+        )
     return record.model_copy(update={"verdict": verdict})
+
+
+def _against_champion(
+    job: Job, record: Record, verdict: Verdict, ours: Contestant, champion: Version, progress: Progress
+) -> tuple[Record, Verdict]:
+    try:
+        theirs = Contestant.of_version(job.model, champion)
+    except DamagedError as error:
+        check = Check("champion", None, f"It was not compared with the champion. {error}")
+        action = ": promote this version" * verdict.passed
+        advice = f"The champion, version {champion.number}, is damaged and cannot score{action}."
+        return record, verdict.model_copy(update={"checks": [*verdict.checks, check], "advice": advice})
+    contest = Contest.run(job, record, ours, theirs, progress)
+    if job.parent:
+        verdict.holds = Lineage(Registry(job.model), champion).holds(job.parent)
+    return contest.record, contest.added_to(verdict)
+
+
+def resumed_checks(job: Job, champion: Version | None) -> list[Check]:
+    """Ask that a resumed run still starts from the version that it would start from now."""
+    if not (job.data_settings.resumes and champion and (parent := job.starts_from)):
+        return []
+    lineage = Lineage(Registry(job.model), champion)
+    opening = f"It carries on from version {parent}"
+    if lineage.tip == parent:
+        return [Check("resumed", True, f"{opening}.")]
+    change = "become champion" if lineage.tip == champion.number else "been registered"
+    why = (
+        lineage.fault(parent)
+        or f"version {lineage.tip} has since {change}, and what it learned would be lost"
+    )
+    return [Check("resumed", False, f"{opening}, but {why}. Run it again.")]
 
 
 def _stored_checks(record: Record, model: StoredModel, folder: Path) -> list[Check]:
@@ -60,7 +79,8 @@ def _stored_checks(record: Record, model: StoredModel, folder: Path) -> list[Che
             values = answer[column.name].dropna() if column.blanks else answer[column.name]
             if not np.isfinite(values.to_numpy(float)).all():
                 undefined.append(column.name)
-        if why := difference(answer, expected, tolerance):
+        # A version that an earlier release stored may have gained a column.
+        if why := difference(answer.filter(expected.columns), expected, tolerance):
             differences.append(f"Reloaded, it answers the {task.name} example differently: {why}.")
     finite_reason = (
         f"Not finite: {', '.join(undefined)}." if undefined else "Metrics and predictions are finite."
