@@ -304,12 +304,6 @@ def test_sentences_and_word_lists_of_several_files_stay_apart(tmp_path):
 def test_limits(read_text, monkeypatch):
     with pytest.raises(InputError, match="limit is 2,000"):
         read_text(("id," * 2_001 + "x\n") * 2, IDS)
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.active["A1"], book.active["ZZ200000"] = "id", "stray"
-    book.save(file)
-    with pytest.raises(InputError, match="reaches cell ZZ200000"):
-        read_text(file.getvalue(), IDS, name="a.xlsx")
-
     many = pd.DataFrame({"id": ["a"] * 5_000})
     packed = gzip.compress(many.to_csv(index=False).encode())
     monkeypatch.setattr(storage, "_UNPACK_AT_ONCE", 100)

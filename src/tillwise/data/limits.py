@@ -6,7 +6,8 @@ MAX_ROWS = 100_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 1_000_000_000
 MAX_SHEET_CELLS = 100_000_000
-MAX_BYTES = 8 * 2**30  # of one table's files, and of each file once unpacked
+MAX_SHEET_TEXT = 2**30  # bytes
+MAX_BYTES = 8 * 2**30  # of one table's files, and of each file once unpacked or decoded
 LONG_NUMBER = 1e15  # from here on a spreadsheet, or a float, loses the last digits of a whole number
 
 

@@ -1,4 +1,4 @@
-"""Formats that name their own columns: Parquet, JSON, CoNLL sentences and word lists."""
+"""Formats that name their own columns: JSON, CoNLL sentences and word lists."""
 
 import json
 from collections.abc import Iterator
@@ -8,26 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tillwise.data import limits
-from tillwise.data.parsing.cells import Cells, from_arrow, from_python, stack
+from tillwise.data.parsing.cells import Cells, from_python, stack
 from tillwise.data.raw import Raw
 from tillwise.errors import InputError
 
 _BATCH_ROWS = 50_000
-
-
-def read_parquet(data: memoryview, place: str) -> Raw:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        limits.check_shape(place, file.metadata.num_rows, len(file.schema_arrow))
-        table = file.read()
-    except (pa.ArrowException, OSError):
-        raise InputError(
-            f"{place} is not a whole Parquet file. It may be empty or cut short: copy or export it again."
-        ) from None
-    return Raw.of(place, table.column_names, [from_arrow(column) for column in table.columns])
 
 
 def read_json(data: bytes, place: str) -> Raw:

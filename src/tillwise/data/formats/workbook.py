@@ -1,15 +1,18 @@
 """Excel and OpenDocument workbooks."""
 
 import io
-import re
 import zipfile
+import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
+import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from tillwise.data import limits
+from tillwise.data.formats.sheet_xml import prepared
 from tillwise.data.headers import HEADER_SEARCH_ROWS, count_known, find_header, header_key
 from tillwise.data.parsing.cells import from_python
 from tillwise.data.raw import Raw
@@ -21,17 +24,17 @@ def read_workbook(
 ) -> list[Raw]:
     """Read the sheet that is named, or else each that looks like the table."""
     try:
-        _check_size(data, place)
+        data, row_numbers = prepared(data, place)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [_named_sheet(book, sheet, place)] if sheet else _likely_sheets(book, table, expected)
         grids = (
             _open(book, name).to_python(False, preserve_errors=True, empty_as_none=True) for name in names
         )
         sheets = [
-            read_grid(grid, place, f"{place}#{name}", expected)
+            read_grid(grid, place, f"{place}#{name}", expected, row_numbers.get(name))
             for name, grid in zip(names, grids, strict=True)
         ]
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise InputError(
             f"{place} cannot be opened as a workbook ({error}). It may be cut short, locked with a password "
             "or another format under this name: open it and save it again as .xlsx."
@@ -43,15 +46,21 @@ def read_workbook(
     return [replace(sheets[0], notes=[*notes, *sheets[0].notes]), *sheets[1:]]
 
 
-def read_grid(grid: list[list[Any]], file: str, place: str, expected: Collection[str]) -> Raw:
-    """Read a rectangle of cells, whose header may stand below titles."""
+def read_grid(
+    grid: list[list[Any]], file: str, place: str, expected: Collection[str], numbers: np.ndarray | None = None
+) -> Raw:
+    """Read a rectangle of cells, whose header may stand below titles. `numbers` are those of its rows."""
     if not grid:
         return Raw.of(place, [], [])
     limits.check_shape(file, len(grid), len(grid[0]))
     header = find_header([[_label(cell) for cell in row] for row in grid[:HEADER_SEARCH_ROWS]], expected)
     body = grid[header.end :]
     columns = [from_python([_value(row[position]) for row in body]) for position in range(len(header.names))]
-    return Raw.of(place, header.names, columns, first_row=header.end + 1).noting(header.notes(file))
+    raw = Raw.of(place, header.names, columns, first_row=header.end + 1)
+    if numbers is not None:
+        raw = replace(raw, numbers=numbers[header.end : len(grid)])
+        header = header._replace(start=int(numbers[header.start]) - 1, end=int(numbers[header.end - 1]))
+    return raw.noting(header.notes(file))
 
 
 def sheet_names(data: bytes) -> list[str]:
@@ -59,28 +68,6 @@ def sheet_names(data: bytes) -> list[str]:
         return CalamineWorkbook.from_filelike(io.BytesIO(data)).sheet_names
     except CalamineError:
         return []
-
-
-def _check_size(data: bytes, place: str) -> None:
-    """Refuse a sheet that spans too many cells.
-
-    A sheet is loaded as a full rectangle, so one cell in a far corner would take all memory.
-    """
-    if not data.startswith(b"PK"):
-        return
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        limits.check_bytes(place, sum(member.file_size for member in archive.infolist()))
-        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            with archive.open(name) as member:
-                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', member.read(4096))
-            if corner:
-                width = sum((letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1]))
-                if width * int(corner[2]) > limits.MAX_SHEET_CELLS:
-                    raise InputError(
-                        f"{place} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, and the "
-                        f"limit is {limits.MAX_SHEET_CELLS:,} cells. Delete the rows and columns beyond the "
-                        "table, or save it as CSV."
-                    )
 
 
 def _named_sheet(book: CalamineWorkbook, wanted: str, place: str) -> str:
