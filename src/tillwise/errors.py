@@ -16,6 +16,10 @@ class ServerError(RuntimeError):
     """A server did not start, or stopped. The CLI prints the message and exits 1."""
 
 
+class OutageError(ServerError):
+    """A source or destination failed in a way that may pass, so Airflow tries the step again."""
+
+
 def closest(typed: str, known: Iterable[str]) -> str | None:
     """Find the known name that `typed` is likely a slip for."""
     names = {name.casefold(): name for name in known}

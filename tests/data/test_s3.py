@@ -3,11 +3,11 @@
 import pandas as pd
 import pytest
 
+from tillwise.data.load import Snapshot
 from tillwise.data.read import read_table
 from tillwise.data.schema import Column, Table
-from tillwise.data.sources import content_key
 from tillwise.data.write import check_destination, write_table
-from tillwise.errors import InputError
+from tillwise.errors import InputError, OutageError
 
 IDS = Table("ids", "", (Column("id", "id"),))
 
@@ -20,10 +20,12 @@ def test_files_folders_and_patterns(s3):
     assert read_table(f"{folder}/*.parquet", IDS).frame.id.tolist() == ["001"]
     assert read_table(f"{folder}/", IDS).frame.id.tolist() == ["000", "001", "002"]
 
-    before = content_key(folder)
-    assert content_key(folder) == before
+    before = Snapshot.of(folder)
+    assert Snapshot.of(folder).key == before.key
     s3.client().put_object(Bucket=s3.bucket, Key="shop exports/0.csv", Body=b"id\n009\n")
-    assert content_key(folder) != before
+    assert Snapshot.of(folder).key != before.key
+    with pytest.raises(OutageError, match="changed while it was being read"):
+        read_table(folder, IDS, snapshot=before)
     assert read_table(folder, IDS).frame.id[0] == "009"
 
 

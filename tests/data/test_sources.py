@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tillwise.data.sources import absolute, connection_id, content_key, has_password, redact, split_query
+from tillwise.data.sources import absolute, connection_id, has_password, redact, split_query
 
 
 @pytest.mark.parametrize(
@@ -48,13 +48,3 @@ def test_absolute():
     assert absolute("data/a.xlsx#Q1", Path("/base")) == "/base/data/a.xlsx#Q1"
     assert absolute("~/a.csv", Path("/base")) == f"{Path.home()}/a.csv"
     assert absolute("s3://bucket/a.csv", Path("/base")) == "s3://bucket/a.csv"
-
-
-def test_the_content_key_follows_names_and_bytes(tmp_path):
-    keys = []
-    for name, text in [("a.csv", "1"), ("a.csv", "1"), ("a.csv", "2"), ("b.csv", "2")]:
-        (tmp_path / name).write_text(text)
-        keys.append(content_key(str(tmp_path)))
-    assert keys[0] == keys[1]
-    assert len(set(keys)) == 3
-    assert content_key("airflow://shop#orders") is None

@@ -1,5 +1,6 @@
 """Against a real PostgreSQL, and SQLite."""
 
+import json
 import subprocess
 import sys
 import traceback
@@ -77,6 +78,29 @@ def test_an_airflow_connection(postgres, monkeypatch):
         "AIRFLOW_CONN_SHOP_DB", postgres.url().replace("postgresql", "postgres") + "?sslmode=disable"
     )
     assert ids("airflow://shop_db#SELECT 1 AS id") == ["1"]
+
+
+@pytest.mark.parametrize(
+    "others", [{}, {"connect_timeout": 5, "keepalives": True, "iam": False, "sslcert": None}]
+)
+def test_a_connections_extra_reaches_the_driver(postgres, monkeypatch, others):
+    from airflow.sdk import Connection
+
+    def connect_with(**extra):
+        login = {"login": postgres.user, "password": postgres.password, "schema": "postgres"}
+        extra = json.dumps(extra | others | {"cursor": "dictcursor"})
+        connection = Connection(
+            conn_id="shop", conn_type="postgres", host="127.0.0.1", port=postgres.port, extra=extra, **login
+        )
+        assert ("__extra__" in connection.get_uri()) == bool(others)
+        monkeypatch.setenv("AIRFLOW_CONN_SHOP", connection.get_uri())
+        return ids("airflow://shop#SELECT current_setting('search_path') AS id")
+
+    assert connect_with(options="-c search_path=sales") == ["sales"]
+    with pytest.raises(InputError, match="SSL was required"):
+        connect_with(sslmode="verify-full")
+    with pytest.raises(InputError, match='option "sslmod"'):
+        connect_with(sslmod="verify-full")
 
 
 def test_a_password_may_be_pasted_unescaped(postgres):

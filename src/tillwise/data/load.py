@@ -1,9 +1,11 @@
 """Fetches a source's cells, whatever holds them."""
 
+import hashlib
 import re
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from typing import Self
 
 import pyarrow as pa
 
@@ -11,7 +13,8 @@ from tillwise.data import limits
 from tillwise.data.formats.decoding import decode
 from tillwise.data.formats.delimited import read_delimited
 from tillwise.data.formats.markup import MARKUP, read_markup
-from tillwise.data.formats.records import read_conll, read_json, read_parquet, read_words
+from tillwise.data.formats.parquet import read_parquet
+from tillwise.data.formats.records import read_conll, read_json, read_words
 from tillwise.data.formats.workbook import read_workbook
 from tillwise.data.headers import count_known, header_key
 from tillwise.data.layout import without_empty_rows
@@ -19,7 +22,7 @@ from tillwise.data.options import ReadOptions
 from tillwise.data.parsing.cells import TEXT
 from tillwise.data.raw import Raw, join_files, same_columns
 from tillwise.data.schema import Table
-from tillwise.data.sources import is_database, split_sheet
+from tillwise.data.sources import is_database, split_sheet, unquoted
 from tillwise.data.storage import File, find_files
 from tillwise.errors import InputError
 
@@ -34,8 +37,31 @@ _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _MOST_NOTES = 10
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A source's files as they were at one moment, to be read once."""
+
+    files: list[File]
+    key: str  # a digest of their names, and of the very bytes that reading them gives
+
+    @classmethod
+    def of(cls, source: str) -> Self | None:
+        """Pin the files of `source`. A database has none, and has to be asked."""
+        if is_database(source := unquoted(source)):
+            return None
+        address, sheet = split_sheet(source)
+        files = find_files(address)
+        facts = [sheet, *((file.path, file.pin()) for file in files)]
+        return cls(files, hashlib.sha256(repr(facts).encode()).hexdigest())
+
+
 def load(
-    source: str, table: Table, expected: Collection[str], options: ReadOptions, tidy: Callable[[Raw], Raw]
+    source: str,
+    table: Table,
+    expected: Collection[str],
+    options: ReadOptions,
+    tidy: Callable[[Raw], Raw],
+    snapshot: Snapshot | None = None,
 ) -> Raw:
     """Fetch a source's cells, and `tidy` those of each file or sheet before they are joined.
 
@@ -47,7 +73,7 @@ def load(
         return tidy(without_empty_rows(run_query(source)))
 
     address, sheet = split_sheet(source)
-    files = find_files(address)
+    files = snapshot.files if snapshot else find_files(address)
     wanted = [file for file in files if file.suffix in _TABLES or table.layout != "rows"] or files
     options = options.model_copy(update={"sheet": sheet or options.sheet})
     parts, rows = [], 0

@@ -22,7 +22,7 @@ from tillwise.data.frames import Remarks
 from tillwise.data.headers import header_key
 from tillwise.data.layout import more_header, only_data, unpivot, without_empty_rows
 from tillwise.data.ledger.cells import is_loose, parse_loosely, tidy_lines
-from tillwise.data.load import first_notes, load
+from tillwise.data.load import Snapshot, first_notes, load
 from tillwise.data.matching import match_columns
 from tillwise.data.options import ReadOptions
 from tillwise.data.overlaps import find_overlaps
@@ -71,13 +71,14 @@ def read_table(
     remembered: Mapping[str, str] | None = None,
     pass_through: bool = False,
     usual: Mapping[str, str] | None = None,
+    snapshot: Snapshot | None = None,
 ) -> Reading:
     """Read `source` as `table`, or raise one `InputError` with a line for each problem.
 
     `columns` maps our names to the user's headers, which must exist. `remembered` is an earlier
     `Reading.columns`, and applies only where its header exists. `pass_through` keeps the undeclared columns
     as they were written, to be handed back with the results. `usual` may hold a `decimal_mark` and a
-    `date_order`, which settle only what the cells leave open.
+    `date_order`, which settle only what the cells leave open. A `snapshot` is read in place of the files.
     """
     columns, remembered, options = columns or {}, remembered or {}, options or _DEFAULTS
     expected = _expected(table, columns, remembered)
@@ -96,7 +97,7 @@ def read_table(
 
     if isinstance(source, str):
         source = unquoted(source)
-        place, raw = redact(source), load(source, table, expected, options, tidy)
+        place, raw = redact(source), load(source, table, expected, options, tidy, snapshot)
     else:
         place = f"the DataFrame {table.name}"
         raw = tidy(without_empty_rows(_cells_of(source, place, expected)))

@@ -4,11 +4,13 @@ A `#` picks a part of the place before it: `book.xlsx#Sheet`, `postgresql://host
 `airflow://connection_id#schema.table`.
 """
 
-import hashlib
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+from tillwise.data.passwords import IN_URL
+from tillwise.data.passwords import redact as redact
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,13 +18,6 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | pd.DataFrame"
 
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+_]+)://", re.IGNORECASE)
-# People paste passwords unescaped, so one may hold @, # or /. It ends at the URL's last @; a query's own
-# @ comes after a space. The look-ahead keeps host:port from being taken for user:password.
-_PASSWORD = re.compile(r"(^\s*[\w+]+://[^:/#\s]*:)(?!\d+/[^@#?]*[#?]|\d+#\S+\s)(\S*(?=@)|[^@]*(?=@))")
-_SECRET_OPTION = re.compile(
-    r"([?&;][\w-]*(?:password|passwd|pwd|secret|token|api_?key|access_?key|signature|odbc_connect)[\w-]*=)([^&#]+)",
-    re.IGNORECASE,
-)
 _QUOTED = re.compile(r"""\s*["'“‘](.+)["'”’]\s*""")
 _SHEET = re.compile(r"(.*?\.(?:xlsx|xlsm|xlsb|xls|ods))#(.+)", re.IGNORECASE)
 
@@ -45,14 +40,14 @@ def connection_id(source: str) -> str | None:
 
 def split_password(url: str) -> tuple[str, str | None]:
     """Return the URL with `***` for its password, and that password as typed."""
-    if match := _PASSWORD.match(url):
+    if match := IN_URL.match(url):
         return f"{match[1]}***{url[match.end() :]}", match[2]
     return url, None
 
 
 def split_query(source: str) -> tuple[str, str]:
     """Return a database's URL, and the query or table name after it."""
-    start = match.end() if (match := _PASSWORD.match(source)) else 0
+    start = match.end() if (match := IN_URL.match(source)) else 0
     rest, _, query = source[start:].partition("#")
     return (source[:start] + rest).strip(), query.strip()
 
@@ -60,14 +55,6 @@ def split_query(source: str) -> tuple[str, str]:
 def split_sheet(source: str) -> tuple[str, str | None]:
     match = _SHEET.fullmatch(source)
     return (match[1], match[2]) if match else (source, None)
-
-
-def redact(source: str) -> str:
-    """Hide the secrets of `source`, so that it may be logged or shown."""
-    if not scheme(source):
-        return source
-    url = split_query(source)[0]
-    return source.replace(url, _SECRET_OPTION.sub(r"\1***", split_password(url)[0]), 1)
 
 
 def has_password(source: str) -> bool:
@@ -86,17 +73,3 @@ def absolute(source: str, base: Path) -> str:
         return source
     # Path.expanduser raises on a name such as ~draft.csv.
     return str(base.absolute() / os.path.expanduser(source))  # noqa: PTH111
-
-
-def content_key(source: str) -> str | None:
-    """Return a digest that changes when any file of `source` does.
-
-    None for a database, which has to be asked.
-    """
-    if is_database(source):
-        return None
-    from tillwise.data.storage import find_files  # heavy
-
-    address, sheet = split_sheet(unquoted(source))
-    facts = [sheet, *((file.path, file.digest()) for file in find_files(address))]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()

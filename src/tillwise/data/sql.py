@@ -1,5 +1,6 @@
 """Reads a query without changing anything, and writes a table whole. No error shows a password."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -13,10 +14,12 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from tillwise.data import limits
+from tillwise.data.outages import is_database_outage
 from tillwise.data.parsing.cells import Cells, from_python, stack
+from tillwise.data.passwords import passwords
 from tillwise.data.raw import Raw
 from tillwise.data.sources import connection_id, redact, split_password, split_query
-from tillwise.errors import InputError
+from tillwise.errors import InputError, OutageError
 
 _NAME = r'(\w[\w$]*|"[^"]+")'
 _TABLE = re.compile(rf"(?:{_NAME}\.)?{_NAME}")
@@ -27,6 +30,12 @@ _BATCH_ROWS = 50_000
 _MARK = "written_by_tillwise"
 _TYPES = {"b": sa.Boolean, "i": sa.BigInteger, "u": sa.BigInteger, "f": sa.Double, "M": sa.DateTime}
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short
+# The keys of a connection's Extra that Airflow's own hooks take, and keep from the driver.
+_AIRFLOW_KEYS = [
+    *("cursor", "dialect", "placeholder", "sqlalchemy_scheme", "sqlalchemy_query", "escape_column_names"),
+    *("insert_statement_format", "replace_statement_format", "escape_word_format", "iam", "redshift"),
+    *("redshift-serverless", "cluster-identifier", "workgroup-name", "aws_conn_id", "azure_conn_id"),
+]
 
 
 def table_name(text: str) -> tuple[str | None, str] | None:
@@ -59,8 +68,25 @@ def database_url(source: str) -> sa.URL:
         ) from None
     if url.get_backend_name() == "sqlite" and url.host:  # Airflow keeps the path in the host
         url = sa.URL.create("sqlite", database=unquote(url.host))
-    url = url.difference_update_query(["__extra__"])
+    url = url if name is None else url.set(query=_driver_options(url, source))
     return url.set(password=unquote(password)) if password else url
+
+
+def _driver_options(url: sa.URL, source: str) -> dict[str, str]:
+    """Unpack an Airflow connection's Extra, which is one JSON option unless all its values are text."""
+    options: dict[str, Any] = dict(url.query)
+    try:
+        options |= json.loads(options.pop("__extra__", "{}"))
+        options |= options.get("sqlalchemy_query") or {}
+    except (ValueError, TypeError):
+        raise InputError(
+            f"{redact(source)}: the connection's Extra is not a JSON object. Correct it in Airflow."
+        ) from None
+    return {
+        key: str(int(value) if isinstance(value, bool) else value)
+        for key, value in options.items()
+        if key not in _AIRFLOW_KEYS and value is not None
+    }
 
 
 @contextmanager
@@ -82,8 +108,13 @@ def connect(source: str, may_create: bool = False) -> Iterator[sa.Connection]:
             yield connection
     except (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
         reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        if url.password:
-            reason = reason.replace(url.password, "***")
+        for secret in filter(None, [url.password, *passwords(source), *passwords(str(url))]):
+            reason = reason.replace(secret, "***")
+        if is_database_outage(error):
+            raise OutageError(
+                f"{redact(source)} is not available: {reason}. Try again, or if this lasts, check the server "
+                "and the address."
+            ) from None
         raise InputError(
             f"{redact(source)} failed: {reason}. Check the address, the login and what follows #."
         ) from None

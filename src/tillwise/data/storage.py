@@ -10,32 +10,36 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import IO
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 from urllib.parse import unquote
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 from fsspec.compression import compr
 
 from tillwise.data import limits
+from tillwise.data.outages import is_s3_outage, s3_status
 from tillwise.data.sources import has_password, redact, scheme
-from tillwise.errors import InputError, closest
+from tillwise.errors import InputError, OutageError, closest
 
 _PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst")
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\3\4": "zip"}
 _WORKBOOK_PARTS = ("[Content_Types].xml", "xl/", "_rels/", "docProps/", "mimetype")
 _UNPACK_AT_ONCE = 2**28
-_MAP_FROM = 2**20
 
 
-@dataclass(frozen=True)
+@dataclass
 class File:
     filesystem: fsspec.AbstractFileSystem
     path: str
     place: str  # its name in messages
     folders: dict[str, str]  # the values of folders such as date=2024-01-31 between the source and it
+    tag: str | None = None  # an object's ETag when it was found; no other version of it is read
+    _held: memoryview | None = field(default=None, repr=False)  # the bytes, from `pin` until `read`
 
     @property
     def suffix(self) -> str:
@@ -43,22 +47,38 @@ class File:
         name = PurePosixPath(self.path.lower())
         return name.with_suffix("").suffix if name.suffix in _PACKED else name.suffix
 
-    def digest(self) -> str:
+    def pin(self) -> str:
+        """Give a digest of the bytes that the next `read` gives, whatever becomes of the file meanwhile."""
+        if self.tag:
+            return self.tag
         with reaching(self.place):
-            if tag := self.filesystem.info(self.path).get("ETag"):
-                return tag
-            with self.filesystem.open(self.path) as stream:
-                return hashlib.file_digest(stream, "sha256").hexdigest()
+            self._held = self._fetch()
+        return hashlib.sha256(self._held).hexdigest()
 
     def read(self) -> memoryview:
         """Return the bytes, unpacked."""
         with reaching(self.place):
-            if scheme(self.place) != "s3" and self.filesystem.size(self.path) > _MAP_FROM:
-                data = memoryview(pa.memory_map(self.path).read_buffer()).cast("B")
-            else:
-                data = memoryview(self.filesystem.cat_file(self.path))
+            data, self._held = self._fetch() if self._held is None else self._held, None
         packing = _packing(data)
         return memoryview(self._unpack(bytes(data), packing)) if packing else data
+
+    def _fetch(self) -> memoryview:
+        data = self._download() if scheme(self.place) == "s3" else _copy(Path(self.path))
+        if data is None:
+            raise OutageError(f"{self.place} changed while it was being read. Try again once it is written.")
+        return data
+
+    def _download(self) -> memoryview | None:
+        """Fetch an object, or give None if it was replaced. A large one comes in parts, which must agree."""
+        self.filesystem.s3_additional_kwargs = {"IfMatch": self.tag} if self.tag else {}
+        try:
+            return memoryview(self.filesystem.cat_file(self.path))
+        except OSError as error:
+            if s3_status(error) == HTTPStatus.PRECONDITION_FAILED:
+                return None
+            raise
+        finally:
+            self.filesystem.s3_additional_kwargs = {}
 
     def _unpack(self, data: bytes, packing: str) -> bytes:
         try:
@@ -92,6 +112,19 @@ class File:
         return archive.open(names[0])
 
 
+def _copy(path: Path) -> memoryview | None:
+    """Read a local file, or give None if it was written to meanwhile.
+
+    It is not mapped, since a mapped file that is then cut short kills the process.
+    """
+    with path.open("rb") as stream:
+        before = os.fstat(stream.fileno())
+        data = np.empty(before.st_size, np.uint8).data  # in huge pages, which fill faster than `bytes`
+        size, after = stream.readinto(data), os.fstat(stream.fileno())
+    whole = size == before.st_size == after.st_size and before.st_mtime_ns == after.st_mtime_ns
+    return data.toreadonly() if whole else None
+
+
 def _packing(data: memoryview) -> str | None:
     """Tell from its bytes how a file is packed, since browsers unpack downloads and keep their names."""
     start = bytes(data[:64])
@@ -110,6 +143,11 @@ def _is_workbook(data: memoryview) -> bool:
 
 
 def locate(address: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    if has_password(address) and scheme(address) != "s3":
+        raise InputError(
+            f"{redact(address)} is neither a path nor a database's URL. Write it as "
+            "postgresql://user@host:5432/database#table."
+        )
     if has_password(address):
         raise InputError(
             f"{redact(address)} holds a key. Remove it, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
@@ -127,16 +165,20 @@ def reaching(place: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        remote, reason = scheme(place) == "s3", getattr(error, "strerror", None) or error
+        if remote and is_s3_outage(error):
+            raise OutageError(
+                f"{place} is not available ({str(reason) or 'it timed out'}). Try again, or if this "
+                "lasts, check the server and AWS_ENDPOINT_URL."
+            ) from None
         # botocore's errors share no base with OSError, and importing it would slow every local read.
         if not (isinstance(error, OSError) or type(error).__module__.startswith("botocore")):
             raise
-        remote = scheme(place) == "s3"
         check = (
             "the bucket, AWS_ENDPOINT_URL and the AWS credentials"
             if remote
             else "the path and its permissions"
         )
-        reason = getattr(error, "strerror", None) or error
         raise InputError(f"{place} cannot be reached ({reason}). Check {check}.") from None
 
 
@@ -147,10 +189,11 @@ def find_files(address: str, limited: bool = True) -> list[File]:
     """
     filesystem, path = locate(address)
     with reaching(address):
-        if filesystem.isfile(path):
-            limits.check_bytes(address, filesystem.size(path) if limited else 0)
-            return [File(filesystem, path, address, {})]
-        if filesystem.isdir(path):
+        entry = _entry(filesystem, path)
+        if entry.get("type") == "file":
+            limits.check_bytes(address, entry["size"] if limited else 0)
+            return [File(filesystem, path, address, {}, entry.get("ETag"))]
+        if entry.get("type") == "directory":
             root, found = path, filesystem.find(path, detail=True)
         else:
             root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
@@ -168,9 +211,17 @@ def find_files(address: str, limited: bool = True) -> list[File]:
     limits.check_bytes(address, sum(sizes.values()) if limited else 0)
     prefix = "s3://" if scheme(address) == "s3" else ""
     return [
-        File(filesystem, name, prefix + name, _folders(name[len(root) :]))
+        File(filesystem, name, prefix + name, _folders(name[len(root) :]), found[name].get("ETag"))
         for name in sorted(sizes, key=_natural)
     ]
+
+
+def _entry(filesystem: fsspec.AbstractFileSystem, path: str) -> dict[str, Any]:
+    """Describe what is at `path`, if anything. `isfile` would take an outage for an absent file."""
+    try:
+        return filesystem.info(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
 
 
 def _is_hidden(path: str) -> bool:

@@ -9,11 +9,12 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel
 
+from tillwise.data.load import Snapshot
 from tillwise.data.options import ReadOptions
 from tillwise.data.read import Reading, read_each, read_frame, read_table
 from tillwise.data.sample.shop import Shop
 from tillwise.data.schema import Kind, Table, standing_in
-from tillwise.data.sources import content_key, redact
+from tillwise.data.sources import redact
 from tillwise.models.kinds import dataset_class
 from tillwise.models.stand_in import made_from, span_days
 from tillwise.pipeline.artifacts import ArtifactStore
@@ -75,11 +76,14 @@ def extract_tables(
     def extract_table(table: Table) -> Extracted:
         progress(f"Reading {table.name}", 0, 1)
         source, columns = overrides.inputs[table.name], overrides.columns.get(table.name, {})
-        read = partial(read_table, source, table, columns, options)
-        # Only a file can say that it is unchanged without being read.
-        if not isinstance(source, str) or (content := content_key(source)) is None:
+        # Only a file can say that it is unchanged without being parsed.
+        snapshot = Snapshot.of(source) if isinstance(source, str) else None
+        read = partial(read_table, source, table, columns, options, snapshot=snapshot)
+        if not (snapshot and isinstance(source, str)):
             return _keep(read(), store)
-        key = digest(content, redact(source), asdict(table), columns, options.model_dump(), code_version())
+        key = digest(
+            snapshot.key, redact(source), asdict(table), columns, options.model_dump(), code_version()
+        )
         made = store.make(f"tables/{key}", lambda folder: _write(read(), f"tables/{key}", folder))
         with store.open(f"tables/{key}") as folder:
             extracted = Extracted.model_validate_json((folder / "table.json").read_bytes())
