@@ -29,7 +29,7 @@ from tillwise.models.stored import StoredModel, difference, load_example, read_m
 from tillwise.orchestration.deploy.api import answers, direct_session
 from tillwise.orchestration.deploy.processes import Processes
 from tillwise.pipeline.config.options import MonitorOptions, training_groups
-from tillwise.tracking.serving import nest
+from tillwise.tracking.request_rows import nest
 
 SCALE = 0.2
 WITH_OUTCOME = [kind for kind in kinds() if spec_of(kind).outcome]

@@ -1,4 +1,4 @@
-"""Wraps a stored model in MLflow's model format, with its inputs and requirements declared."""
+"""Wraps a stored model in MLflow's model format, with its tasks, settings and requirements declared."""
 
 import json
 import warnings
@@ -9,14 +9,13 @@ from pathlib import Path
 import mlflow.pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
-from mlflow.types.schema import AnyType, ColSpec, Schema
 
-from tillwise.models.contract import Tables
 from tillwise.models.kinds import plugins, spec_of
 from tillwise.models.spec import Spec, Task
 from tillwise.models.stored import Manifest, load_example, read_manifest
 from tillwise.settings import pick
 from tillwise.tracking import serving
+from tillwise.tracking.request_rows import nest
 
 _PARAM_TYPES = {"number": "double", "integer": "long", "string": "string", "boolean": "boolean"}
 
@@ -31,35 +30,25 @@ def save_pyfunc(model: Path, target: Path) -> None:
         str(target),
         loader_module=serving.__name__,
         data_path=str(model),
-        signature=_signature(spec, manifest, examples),
+        signature=_signature(spec, manifest),
         pip_requirements=_requirements(manifest.kind),
         metadata={"tasks": {task.name: _describe(task) for task in spec.tasks}},
     )
     for task in spec.tasks:
         request = {
-            "dataframe_records": serving.nest(task, examples[task.name]),
+            "dataframe_records": nest(task, examples[task.name]),
             "params": {"task": task.name},
         }
         (target / f"request_{task.name}.json").write_text(json.dumps(request), encoding="utf-8")
 
 
-def _signature(spec: Spec, manifest: Manifest, examples: dict[str, Tables]) -> ModelSignature:
-    """Name every input, but leave types to our reader: MLflow would refuse 17850 as an id, or 3 as a price.
+def _signature(spec: Spec, manifest: Manifest) -> ModelSignature:
+    """Declare no inputs, and leave them to our reader.
 
-    Each is optional, since the task decides which are needed. MLflow drops any column not named here.
+    MLflow would silently drop any column that was not named in just that spelling, and refuse 17850 as an id.
     """
-    names: list[str] = []
-    for task in spec.tasks:
-        first, *nested = task.tables
-        names += [column.name for column in first.columns]
-        names += manifest.attributes.get(first.name, {}) if first.attributes else []
-        names += list(examples[task.name][first.name].columns)
-        names += [table.name for table in nested]
-        names += manifest.headers(first).values()
-    return ModelSignature(
-        Schema([ColSpec(AnyType(), name, required=False) for name in dict.fromkeys(names)]),
-        params=ParamSchema([ParamSpec("task", "string", spec.tasks[0].name), *_params(spec, manifest)]),
-    )
+    task = ParamSpec("task", "string", spec.tasks[0].name)
+    return ModelSignature(params=ParamSchema([task, *_params(spec, manifest)]))
 
 
 def _params(spec: Spec, manifest: Manifest) -> Iterator[ParamSpec]:

@@ -3,97 +3,74 @@
 Registered versions name this module as their loader, so it must stay where it is.
 """
 
-import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model
 
-from tillwise.data.schema import Table
 from tillwise.errors import InputError, suggest
-from tillwise.models.contract import Tables
-from tillwise.models.spec import Task
 from tillwise.models.stored import StoredModel
+from tillwise.tracking.request_rows import as_frame, from_csv, unnest
 
 
 @dataclass(frozen=True)
 class Served:
     model: StoredModel
+    names_inputs: bool = False  # whether its signature does, so that MLflow drops all other columns
 
-    def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
+    def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         tasks = {task.name: task for task in self.model.spec.tasks}
         name = (params or {}).get("task") or next(iter(tasks))
-        try:
+        with _refusing():
             if name not in tasks:
                 raise InputError(f"There is no task '{name}'. {suggest(name, tasks)}")
-            answer = self.model.with_settings(params or {}).score(unnest(tasks[name], rows))
-        except InputError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
+            task, rows = tasks[name], as_frame(rows)
+            if self.names_inputs and rows.columns.empty:
+                names = ", ".join(column.name for column in task.tables[0].columns)
+                raise InputError(
+                    f"The request has no column that this version knows. Spell them as: {names}."
+                )
+            tables = unnest(task, rows, self.model.manifest.headers(task.tables[0]))
+            answer = self.model.with_settings(params or {}).score(tables)
         # MLflow would write NaN, which is not JSON.
         for column in answer.columns[answer.isna().any()]:
             answer[column] = answer[column].astype(object).where(answer[column].notna(), None)
         return answer
 
 
-def unnest(task: Task, rows: pd.DataFrame) -> Tables:
-    """Split a request into the task's tables.
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Answer bad input with status 400."""
+    try:
+        yield
+    except InputError as error:
+        raise MlflowException.invalid_parameter_value(str(error)) from None
 
-    A request is one frame, so each further table is an array of records in a column of its name.
 
-    Its records belong to the row that holds them: they take that row's key, where the table has one.
+def _keep_csv_as_text() -> None:
+    """In MLflow's scoring server, replace the CSV parser, whose guess at types turns the id 007 into 7.
+
+    MLflow has no setting for this. A model is not told that a request was CSV, so it could not even refuse.
     """
-    nested = [table for table in task.tables[1:] if table.name in rows]
-    tables = {task.tables[0].name: rows.drop(columns=[table.name for table in nested])}
-    for table in nested:
-        inherited = _inherited(task, table, rows)
-        records = {}
-        for position, cell in enumerate(rows[table.name]):
-            if not isinstance(cell, list | np.ndarray):
-                if pd.isna(cell):
-                    continue
-                raise InputError(f"Row {position + 1}: {table.name} must be an array of objects.")
-            key = {name: rows[name].iloc[position] for name in inherited}
-            # Rows may each repeat a record that they share. Within one row, a repeat is meant.
-            repeats: dict[str, int] = {}
-            for record in cell:
-                text = json.dumps(key | record, sort_keys=True, default=str)
-                repeats[text] = repeats.get(text, 0) + 1
-                records[text, repeats[text]] = key | record
-        if records:
-            tables[table.name] = pd.DataFrame(list(records.values()))
-    return tables
+    if not (server := sys.modules.get("mlflow.pyfunc.scoring_server")):
+        return
 
+    def parse_csv_input(csv_input: IO[str] | str, schema: object = None) -> pd.DataFrame:
+        # `mlflow models predict` gives a path.
+        body = Path(csv_input).read_bytes() if isinstance(csv_input, str) else csv_input.read().encode()
+        with _refusing():
+            return from_csv(body)
 
-def nest(task: Task, tables: Tables) -> list[dict[str, Any]]:
-    """Return the records of a request for `tables`, as `unnest` reads them."""
-    first, *others = (table for table in task.tables if table.name in tables)
-    rows = _records(tables[first.name])
-    for table in others:
-        inherited = _inherited(task, table, tables[first.name])
-        holders = {tuple(row[name] for name in inherited): row for row in reversed(rows)}
-        for record in _records(tables[table.name]):
-            owners = [
-                row
-                for key, row in holders.items()
-                if all(record.get(name) in (None, value) for name, value in zip(inherited, key, strict=True))
-            ]
-            for row in owners or rows[: table.ledger]:  # any customer's lines add to a product's record
-                row.setdefault(table.name, []).append(record)
-    return rows
-
-
-def _inherited(task: Task, table: Table, rows: pd.DataFrame) -> list[str]:
-    # A ledger's records are of other orders than the one that holds them.
-    columns = [column for column in table.columns if not (table.ledger and column.optional)]
-    return [column.name for column in columns if column.name in task.key and column.name in rows]
-
-
-def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
-    return json.loads(rows.to_json(orient="records", date_format="iso", double_precision=15))
+    vars(server)["parse_csv_input"] = parse_csv_input
 
 
 def _load_pyfunc(path: str) -> Served:
-    return Served(StoredModel.load(Path(path)))
+    _keep_csv_as_text()
+    packaged = Model.load(Path(path).parents[1])
+    return Served(StoredModel.load(Path(path)), packaged.get_input_schema() is not None)

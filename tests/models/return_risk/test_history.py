@@ -18,7 +18,7 @@ from tillwise.models.return_risk.lookups import Changes, EntityLookup
 from tillwise.models.return_risk.spec import SPEC
 from tillwise.models.return_risk.training_lines import TrainingLines
 from tillwise.models.return_risk.updates import Updates
-from tillwise.tracking.serving import nest, unnest
+from tillwise.tracking.request_rows import nest, unnest
 
 DAY = pd.Timedelta(days=1)
 
@@ -192,7 +192,7 @@ def test_a_request_keeps_its_history_apart_from_its_own_order(shop_model):
     asked = pd.DataFrame(
         {"order_id": ["web-1"] * 2, "customer_id": "new", "product_id": ["a", "b"], "price": 1}
     )
-    sent = unnest(task, pd.DataFrame(nest(task, {"orders": asked, "history": history})))["history"]
+    sent = unnest(task, pd.DataFrame(nest(task, {"orders": asked, "history": history})), {})["history"]
     assert len(sent) == 40 and "order_id" not in sent
 
 

@@ -15,7 +15,7 @@ from tillwise.errors import InputError
 from tillwise.models.store_forecast.dataset import ForecastDataset
 from tillwise.models.store_forecast.spec import FORECAST
 from tillwise.tracking.database import client
-from tillwise.tracking.serving import nest
+from tillwise.tracking.request_rows import nest
 
 KIND = "store_forecast"
 

@@ -13,7 +13,7 @@ from tillwise.data.sample.events import HIDDEN
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.slate_policy.spec import SPEC
 from tillwise.models.stored import StoredModel, difference, load_dataset, load_example
-from tillwise.tracking.serving import nest
+from tillwise.tracking.request_rows import nest
 
 HERE = Path(__file__).parent
 QUICK = {"steps": 1000, "test_episodes": 50, "consumer_kinds": 1}
