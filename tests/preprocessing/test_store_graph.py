@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics.pairwise import haversine_distances
 
 from tillwise.errors import InputError
-from tillwise.preprocessing.store_graph import EARTH_RADIUS_KM, pairs_within
+from tillwise.preprocessing.store_graph import EARTH_RADIUS_KM, nearest_pairs, pairs_within
 
 
 @pytest.mark.parametrize("centre", [(41.6, -93.6), (0, 180), (89.9, 0)])
@@ -22,6 +22,20 @@ def test_points_at_one_spot_pair_up_and_blank_ones_do_not():
     pairs, km = pairs_within([np.nan, 50, 50, 50], [8, 8, np.nan, 8], 0)
     assert (pairs.tolist(), km.tolist()) == ([[1, 3]], [0])
     assert pairs_within([], [], 3)[0].shape == (0, 2)
+
+
+@pytest.mark.parametrize("most", [1, 5, 80])
+def test_each_point_keeps_its_nearest(most):
+    points = np.random.default_rng(0).normal((50, 8), 0.02, (80, 2))
+    distances = EARTH_RADIUS_KM * haversine_distances(np.radians(points))
+    near = (distances.argsort(axis=1).argsort(axis=1) <= most) & (distances <= 3)
+    kept = nearest_pairs(*pairs_within(*points.T, 3), most)
+    assert kept.tolist() == np.argwhere(np.triu(near | near.T, 1)).tolist()
+
+
+def test_points_at_one_spot_share_the_links_evenly():
+    degree = np.bincount(nearest_pairs(*pairs_within(np.zeros(300), np.zeros(300), 3), 10).ravel())
+    assert degree.min() >= 10 and degree.max() <= 15
 
 
 def test_too_many_pairs_are_refused():

@@ -1,6 +1,7 @@
 """The store graph: which stores lie near one another, and its normalised adjacency."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial import KDTree
@@ -34,6 +35,20 @@ def pairs_within(
     pairs = pairs[np.lexsort(pairs.T[::-1])]
     chords = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
     return located[pairs], 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / 2, 1))
+
+
+def nearest_pairs(pairs: np.ndarray, km: np.ndarray, most: int) -> np.ndarray:
+    """Keep the pairs in which either point is among the other's `most` nearest.
+
+    Ties go to the closest positions, so that among points at one spot none becomes everyone's neighbour.
+    """
+    degree = np.bincount(pairs.ravel())
+    if degree.max(initial=0) <= most:
+        return pairs
+    order = np.lexsort((np.abs(pairs[:, 1] - pairs[:, 0]), km))
+    ends = pd.Series(pairs[order].ravel())
+    rank = ends.groupby(ends).cumcount().to_numpy().reshape(-1, 2)
+    return pairs[np.sort(order[rank.min(axis=1) < most])]
 
 
 def normalised_adjacency(pairs: np.ndarray, count: int) -> sparse.csr_array:

@@ -1,10 +1,15 @@
+from itertools import permutations
+
+import numpy as np
 import pandas as pd
 import pytest
 
+from tests.memory import capped
 from tests.models.store_forecast.helpers import dataset_of, small_tables, typed, weeks
 from tillwise.errors import InputError
 from tillwise.knowledge.build import build_graph
 from tillwise.knowledge.schema import GraphSettings
+from tillwise.models.store_forecast.stores import NEAR_NEIGHBOURS, Stores
 
 LATE = weeks(40)[-1]
 
@@ -54,3 +59,22 @@ def test_a_built_graph_gives_the_links_that_distance_gives(shop):
 def test_a_graph_of_other_stores_is_refused():
     with pytest.raises(InputError, match="no fact about any store"):
         dataset_of(with_facts(("x", "near", "store", "y", 1.0, None)))
+
+
+def links_in_a_crowd():
+    rng = np.random.default_rng(0)
+    places = pd.DataFrame(rng.uniform(0, 0.018, (2000, 2)), columns=["latitude", "longitude"])
+    return np.bincount(Stores.link(places, 3).pairs.ravel()).tolist()
+
+
+def test_a_crowded_city_is_linked_sparsely():
+    neighbours = capped(1000, links_in_a_crowd)
+    assert min(neighbours) >= NEAR_NEIGHBOURS and max(neighbours) < 2 * NEAR_NEIGHBOURS
+
+
+def test_a_crowded_merchant_graph_keeps_the_nearest(monkeypatch):
+    monkeypatch.setattr("tillwise.models.store_forecast.stores.NEAR_NEIGHBOURS", 1)
+    facts = [
+        (f"s{a}", "near", "store", f"s{b}", abs(2.0**a - 2**b), None) for a, b in permutations(range(4), 2)
+    ]
+    assert dataset_of(with_facts(*facts)).encoding.stores.pairs.tolist() == [[0, 1], [1, 2], [2, 3]]

@@ -50,6 +50,10 @@ class Archive:
     def series(self) -> pd.DataFrame:
         return self.rows[SERIES].drop_duplicates()
 
+    @cached_property
+    def series_by_product(self) -> pd.Series:
+        return self.series["product_id"].value_counts()
+
     def selling(self, encoding: Encoding) -> int:
         """Count the series that sold shortly before its end."""
         since = encoding.calendar.labels(self.last + 1 - encoding.closed_after)

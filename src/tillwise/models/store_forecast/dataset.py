@@ -19,6 +19,7 @@ from tillwise.models.store_forecast.covariates import CORE, SERIES
 from tillwise.models.store_forecast.coverage import RowPattern
 from tillwise.models.store_forecast.directory import Directory
 from tillwise.models.store_forecast.ids import with_ids
+from tillwise.models.store_forecast.long_tail import sample_products
 from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
 from tillwise.models.store_forecast.plan import plan_by_weekday, planned_rows, unplanned
@@ -43,6 +44,7 @@ class ForecastDataset(Dataset):
     example: pd.DataFrame  # a few raw rows of sales
     rows: pd.DataFrame  # those of the panel's periods, for a version to keep
     directory: Annotated[Directory, Stored(prefix="directory.")]
+    sampled: bool = False  # whether the panel holds only some of the products, as for a long tail
 
     @classmethod
     def migrate(cls, state: State) -> State:
@@ -108,8 +110,11 @@ class ForecastDataset(Dataset):
             countries=countries,
             stockouts=stockouts,
         )
-        observed = Observations.from_rows(sales[~early & ~too_far], encoding)
-        panel = Panel.build(observed, observed.store_totals(), encoding, start, last)
+        inside = ~early & ~too_far
+        observed = Observations.from_rows(sales[inside], encoding)
+        products = sample_products(sales[inside], column[inside] < split.test, split.end)
+        kept = observed if products is None else _of_products(sales[inside], products, encoding)
+        panel = Panel.build(kept, observed.store_totals(), encoding, start, last)
         silent = unplanned(planned_rows(sales, encoding), last, settings.horizon)
         plan_by_weekday(panel, calendar, silent.to_numpy(bool))
         remarks.note(*_describe(encoding, panel, observed))
@@ -124,7 +129,10 @@ class ForecastDataset(Dataset):
         used = sales[CORE + covariates.names + covariates.past_names + stockouts.names]
         example, rows = _best_seller(used[recent]), used[~early & ~future].reset_index(drop=True)
         directory = Directory.empty().updated(tables)
-        return cls(encoding, panel, split, len(listed.table), example, rows, directory, remarks=remarks)
+        sampled = products is not None
+        return cls(
+            encoding, panel, split, len(listed.table), example, rows, directory, sampled, remarks=remarks
+        )
 
     def examples(self) -> dict[str, Tables]:
         return {"forecast": {"sales": self.example}}
@@ -166,6 +174,10 @@ def _fit_stores(
     return encoder, Stores.link(table, settings.radius_km, pairs), countries
 
 
+def _of_products(sales: pd.DataFrame, products: pd.Index, encoding: Encoding) -> Observations:
+    return Observations.from_rows(sales[sales["product_id"].isin(products)], encoding)
+
+
 def _best_seller(sales: pd.DataFrame) -> pd.DataFrame:
     """Keep the product of the largest row, in the three stores that sell most of it."""
     sales = sales[sales["product_id"] == sales["product_id"][sales["units"].idxmax()]]
@@ -177,16 +189,22 @@ def _describe(encoding: Encoding, panel: Panel, observed: Observations) -> list[
     """Write the notes that say how the rows were read."""
     calendar, names = encoding.calendar, encoding.covariates.names
     first, last = pd.DatetimeIndex(calendar.labels([panel.start, panel.start + panel.length - 1]))
-    present = (observed.period < panel.start + panel.length).sum()
-    absent = 1 - present / (panel.length - panel.first).clip(0).sum()
+    end = panel.start + panel.length
+    absent = 1 - (observed.period < end).sum() / (end - observed.period[observed.is_first]).clip(0).sum()
     notes = [
-        f"{len(panel.keys):,} store-product series over {panel.length:,} {calendar.seasonality.noun}s, "
+        f"{len(observed.keys):,} store-product series over {panel.length:,} {calendar.seasonality.noun}s, "
         f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
     ]
     if absent:
         meaning = "no sales" if encoding.absent_is_zero else "unknown"
         notes.append(
             f"{absent:.1%} of their {calendar.seasonality.noun}s have no row, and count as {meaning}."
+        )
+    if len(panel.keys) < len(observed.keys):
+        notes.append(
+            f"The catalogue has a long tail, so the model learns from, and is tested on, "
+            f"{panel.keys['product_id'].nunique():,} of its {len(encoding.products):,} products. Busier ones "
+            "are likelier to be among them. Scoring forecasts every product from its own history."
         )
     if names:
         notes.append(f"Taken as known ahead: {', '.join(names)}. Plan them in future rows with empty units.")

@@ -38,8 +38,12 @@ def demand_by_period(sales: pd.DataFrame, encoding: Encoding, archive: Archive) 
     if encoding.stockouts.name is None:
         return sold
     request = Request(summarise(sales, encoding, archive, with_rows=False), encoding, archive)
-    panel, encoding = request.panel(sales, encoding)
+    hidden = (_hidden_demand(*request.panel(block, encoding)) for block in request.blocks(sales))
+    return pd.concat(hidden).combine_first(sold)
+
+
+def _hidden_demand(panel: Panel, encoding: Encoding) -> pd.Series:
     units = with_demand(panel, encoding, panel.length).units
     series, column = np.nonzero(units > panel.units)
     hidden = panel.keys.take(series).assign(period=panel.start + column, units=units[series, column])
-    return hidden.set_index([*SERIES, "period"])["units"].astype(float).combine_first(sold)
+    return hidden.set_index([*SERIES, "period"])["units"].astype(float)

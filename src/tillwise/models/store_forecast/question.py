@@ -72,7 +72,7 @@ class Question:
         if len(stocked := self._stocked):
             quiet = stocked[among(stocked, sales, ["product_id"]) & ~among(stocked, sales, SERIES)]
             sales = pd.concat([sales, self._blank_rows(quiet)], ignore_index=True) if len(quiet) else sales
-        return self._compared(sales)
+        return self._in_blocks(sales)
 
     def combiner(self) -> Combiner | None:
         if AGGREGATES not in self.tables:
@@ -89,10 +89,13 @@ class Question:
     def _order_sheet(self, rows: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
         """Add the products of `stock` that were in no chunk."""
         if len(quiet := self._stocked[~among(self._stocked, rows, ["product_id"])]):
-            rows = pd.concat([rows, self._compared(self._blank_rows(quiet))])
+            rows = pd.concat([rows, self._in_blocks(self._blank_rows(quiet))])
         return self.model.directory.updated(self.tables).named(
             with_unsold(rows, self._table("stock"), remarks)
         )
+
+    def _in_blocks(self, sales: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat(map(self._compared, self._plan.blocks(sales)), ignore_index=True)
 
     def _compared(self, sales: pd.DataFrame) -> pd.DataFrame:
         rows, archive = self._rows(self._plan, sales), self.model.archive

@@ -1,5 +1,6 @@
 """Turns rows to score into a panel. Chunks are cut by product, so each first sums up what the others need."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from tillwise.data.strays import FEW_ROWS, LEAST_DAYS, body_of, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.covariates import CORE, SERIES
+from tillwise.models.store_forecast.long_tail import product_blocks
 from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
 from tillwise.models.store_forecast.periods import refuse_stray_dates
 from tillwise.models.store_forecast.plan import plan_by_weekday, planned_rows, unplanned
@@ -163,6 +165,11 @@ class Request:
                 f"Sales are unknown for {gap} {noun}{'s' * (gap > 1)} between training and these rows."
             )
         return remarks.sentences()
+
+    def blocks(self, sales: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """Cut one chunk into parts whose panels are small. A chunk of few rows may name many long series."""
+        first, last = self.periods
+        return product_blocks(sales, self.archive, last + 1 - min(first, self.archive.first))
 
     def panel(self, sales: pd.DataFrame, encoding: Encoding) -> tuple[Panel, Encoding]:
         """Lay out one chunk's products, in all stores, with the archive's rows before theirs."""

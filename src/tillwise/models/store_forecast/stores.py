@@ -11,12 +11,14 @@ from scipy import sparse
 from tillwise.data.state import Stored
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.settings import Link
-from tillwise.preprocessing.store_graph import normalised_adjacency, pairs_within
+from tillwise.preprocessing.store_graph import nearest_pairs, normalised_adjacency, pairs_within
 
 PLACE = ["store_id", "latitude", "longitude"]
 GROUPS: dict[Link, str] = {"chain": "branch_of", "trade_area": "in_trade_area"}
 # A chain of 500 has 125,000 pairs. A few fellow members tell a store nearly as much as all of them.
 GROUP_NEIGHBOURS = 8
+# Without a cap, the links in a crowded city would grow with the square of its stores.
+NEAR_NEIGHBOURS = 128
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Stores:
     def link(cls, table: pd.DataFrame, radius_km: float, pairs: np.ndarray | None = None) -> Self:
         """Link the given pairs of rows, or else the stores within the radius."""
         if pairs is None:
-            pairs, _ = pairs_within(table["latitude"], table["longitude"], radius_km)
+            pairs = _near_pairs(table, radius_km)
         return cls(table, _edges(normalised_adjacency(pairs, len(table))))
 
     @cached_property
@@ -70,7 +72,7 @@ class Stores:
         moved = (table[place].notna() & (table[place] != old[place])).any(axis=1).to_numpy()
         if not moved.any():
             return replace(known, table=table.reset_index())
-        near, _ = pairs_within(table["latitude"], table["longitude"], radius_km)
+        near = _near_pairs(table, radius_km)
         kept = known.pairs
         pairs = np.vstack([kept[~moved[kept].any(axis=1)], near[moved[near].any(axis=1)]])
         return self.link(table.reset_index(), radius_km, pairs)
@@ -105,9 +107,15 @@ def read_merchant_graph(
     pairs = [np.empty((0, 2), int)]
     if "near" in links:
         near = facts[(facts["predicate"] == "near") & facts["object"].isin(ids)]
-        pairs.append(np.column_stack([ids.get_indexer(near[end]) for end in ("subject", "object")]))
+        ends = np.sort([ids.get_indexer(near[end]) for end in ("subject", "object")], axis=0)
+        _, once = np.unique(ends[0] * len(ids) + ends[1], return_index=True)
+        pairs.append(nearest_pairs(ends.T[once], near["value"].to_numpy(float)[once], NEAR_NEIGHBOURS))
     pairs += [_group_pairs(labels[GROUPS[link]]) for link in links if GROUPS.get(link) in labels]
     return stores, np.unique(np.sort(np.vstack(pairs), axis=1), axis=0)
+
+
+def _near_pairs(table: pd.DataFrame, radius_km: float) -> np.ndarray:
+    return nearest_pairs(*pairs_within(table["latitude"], table["longitude"], radius_km), NEAR_NEIGHBOURS)
 
 
 def _edges(adjacency: sparse.sparray) -> pd.DataFrame:

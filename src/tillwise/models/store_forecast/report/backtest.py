@@ -64,6 +64,7 @@ class Report:
             f"A {noun} ahead, the forecast for one product in one store was off by {miss} on average. "
             f"Over all horizons, its RMSE was {self._lead(best)} the closest simple forecast, "
             f"{rivals[best]}. {inside}"
+            f"{' The test is of a sample of the products.' * self.dataset.sampled}"
         )
 
     def sections(self) -> list[Section]:
@@ -132,7 +133,9 @@ class Report:
     def _total(self) -> Figure:
         totals = self.next_period.groupby("date")[["units", "forecast"]].sum()
         return _line_chart(
-            "All stores and products", totals, f"Each forecast was made one {self.noun} ahead."
+            f"All stores and {'the sampled ' * self.dataset.sampled}products",
+            totals,
+            f"Each forecast was made one {self.noun} ahead.",
         )
 
     def _by_horizon(self) -> Grid:

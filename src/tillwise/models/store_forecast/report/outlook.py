@@ -41,9 +41,14 @@ class Outlook:
 
     def sections(self) -> list[Section]:
         first, last = self.rows["date"].agg(["min", "max"])
+        total = (
+            f"{self.rows['forecast'].sum():,.0f} units are expected from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+        )
         blocks: list[Block] = [
-            f"{self.rows['forecast'].sum():,.0f} units are expected from {first:%Y-%m-%d} to "
-            f"{last:%Y-%m-%d}. results.xlsx, beside this report, has every store, product and period."
+            f"{total}, of the {self.rows['product_id'].nunique():,} products sampled for training. This "
+            "report and results.xlsx cover only those. Score the sales for the forecasts of all products."
+            if self.dataset.sampled
+            else f"{total}. results.xlsx, beside this report, has every store, product and period."
         ]
         ways = {"By product": ["product_id"], "By store": ["store_id"], "By store and product": SERIES}
         several = [name for name in SERIES if self.rows[name].nunique() > 1] or ["product_id"]

@@ -48,6 +48,9 @@ def store_section(dataset: ForecastDataset, verdict: list[str]) -> Section:
 def _store_counts(dataset: ForecastDataset, places: np.ndarray, degree: np.ndarray) -> Grid:
     panel, located = dataset.panel, ~np.isnan(places).any(axis=1)
     opened = pd.Series(panel.first).groupby(panel.store).min().reindex(range(len(places))).to_numpy()
+    if dataset.sampled:  # a store may sell none of the panel's products
+        known = ~np.isnan(panel.store_units)
+        opened = np.where(known.any(axis=1), known.argmax(axis=1), opened)
     selling, listed = ~np.isnan(opened), np.arange(len(places)) < dataset.listed_stores
     shared = pd.DataFrame(places).duplicated(keep=False).to_numpy() & located
     rows = [
