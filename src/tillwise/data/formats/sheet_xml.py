@@ -54,16 +54,17 @@ def prepared(data: bytes, place: str) -> tuple[bytes, dict[str, np.ndarray]]:
 
 def _check_shared_text(archive: zipfile.ZipFile, sheets: list[zipfile.ZipInfo], place: str) -> None:
     """Add up the text of each sheet's cells, unless a bound shows it to be within the limit."""
-
-    def may_exceed(sheet: zipfile.ZipInfo, longest: int) -> bool:
-        return sheet.file_size // _SHORTEST_SHARED_CELL * longest > limits.MAX_SHEET_TEXT
-
-    size = archive.getinfo(_STRINGS).file_size if _STRINGS in archive.namelist() else 0
-    if not any(may_exceed(sheet, size) for sheet in sheets):
+    cells = max((sheet.file_size for sheet in sheets), default=0) // _SHORTEST_SHARED_CELL
+    safe = limits.MAX_SHEET_TEXT // max(cells, 1)  # a length that every cell could have
+    if _STRINGS not in archive.namelist() or archive.getinfo(_STRINGS).file_size <= safe:
         return
-    strings = re.split(rb"<(?:\w+:)?si[ >/]", archive.read(_STRINGS))[1:]
+    xml, step = archive.read(_STRINGS), safe // 2 + 1
+    # A longer string would fill one of these stretches.
+    if all(xml.find(b"</si>", start, start + step) >= 0 for start in range(0, len(xml) - step, step)):
+        return
+    strings = re.split(rb"<(?:\w+:)?si[ >/]", xml)[1:]
     lengths = np.array([*map(len, strings), 0])
-    for sheet in (sheet for sheet in sheets if may_exceed(sheet, int(lengths.max()))):
+    for sheet in sheets:
         used = np.array(_SHARED_CELL.findall(archive.read(sheet)), float)
         if (text := lengths[used.clip(max=len(strings)).astype(int)].sum()) > limits.MAX_SHEET_TEXT:
             raise InputError(
