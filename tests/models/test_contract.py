@@ -32,7 +32,7 @@ from tillwise.pipeline.config.options import MonitorOptions, training_groups
 from tillwise.pipeline.training.baselines import baselines_section
 from tillwise.pipeline.training.bundle import Record
 from tillwise.report.blocks import Grid
-from tillwise.tracking.serving import nest
+from tillwise.tracking.request_rows import nest
 
 SCALE = 0.2
 WITH_OUTCOME = [kind for kind in kinds() if spec_of(kind).outcome]

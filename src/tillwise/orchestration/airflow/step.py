@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tillwise.pipeline.job import Job
 
 log = logging.getLogger("airflow.task")
+# The first retry soon takes up a killed task. The second waits a minute or two, as for a database's restart.
+_RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=6), "retry_exponential_backoff": 10.0}
 _STOPPED = "This task was told to stop."
 
 
@@ -86,7 +88,7 @@ def new_dag(dag_id: str, description: str, **others: Any) -> DAG:
         description=description,
         catchup=False,
         max_active_runs=1000,  # runs that wait for approval must not hold up later ones
-        default_args={"owner": "tillwise", "retries": 2, "retry_delay": timedelta(seconds=5)},
+        default_args={"owner": "tillwise", **_RETRIES},
         **others,
     )
 
