@@ -137,3 +137,9 @@ def test_fit_needs_no_airflow_mlflow_or_optuna(tmp_path):
 
 def test_help_imports_nothing_heavy():
     assert "rollback" in run_without(["numpy", "pydantic", "rich", "airflow", "mlflow"], "--help").stdout
+
+
+@pytest.mark.parametrize("source", ["postgresql:/u:hunter2@db", "postgresql:/u:hunter2@db?sslmode=require"])
+def test_a_source_without_its_table_shows_no_password(source):
+    printed = cli("check", "product_segments", "--input", source, exits=2)
+    assert "TABLE=SOURCE" in printed and "hunter2" not in printed

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("airflow.task")
 # The first retry soon takes up a killed task. The second waits a minute or two, as for a database's restart.
-_RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=6), "retry_exponential_backoff": 10.0}
+_RETRIES = {
+    "retries": 2,
+    "retry_delay": timedelta(seconds=6),
+    "retry_exponential_backoff": 10.0,
+    "max_retry_delay": timedelta(minutes=2),
+}
 _STOPPED = "This task was told to stop."
 
 

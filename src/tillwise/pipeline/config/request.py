@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from tillwise.data.schema import Columns, Table, with_made
-from tillwise.data.sources import Source, absolute, redact
+from tillwise.data.sources import Source, absolute, has_password, redact
 from tillwise.errors import InputError, suggest
 from tillwise.models.kinds import spec_of
 from tillwise.models.spec import Spec
@@ -160,9 +160,9 @@ def _pairs(items: Iterable[str], form: str) -> dict[str, str]:
     pairs = {}
     for item in items:
         key, _, value = (part.strip() for part in item.partition("="))
-        if not key or not value or "://" in key:
-            start, url, _ = item.partition("://")  # the rest may hold a password
-            raise InputError(f"Write '{redact(start)}{url and '://…'}' as {form}.")
+        if not key or not value or "://" in key or has_password(key):
+            start, url, _ = redact(item).partition("://")  # the rest may hold a password
+            raise InputError(f"Write '{start}{url and '://…'}' as {form}.")
         if key in pairs:
             raise InputError(f"'{key}' is given twice. Give it once.")
         pairs[key] = value
