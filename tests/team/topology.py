@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+import tillwise
 from tests import services
 from tests.services import HOST
 from tests.team.compose import make_secrets, project
@@ -144,6 +145,7 @@ class Topology:
             "HOSTNAME": container,
             "TILLWISE_WORKER": container,
             "OMP_NUM_THREADS": "1",
+            "PYTHONPATH": str(Path(tillwise.__file__).parents[1]),  # the code under test, wherever it is
             # For a log that is not in the bucket, Airflow asks the task's host.
             "AIRFLOW__CORE__HOSTNAME_CALLABLE": "tillwise.orchestration.deploy.servers.loopback",
             "AIRFLOW__LOGGING__WORKER_LOG_SERVER_PORT": str(self.ports["no log server"]),

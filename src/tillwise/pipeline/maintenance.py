@@ -5,17 +5,20 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from tillwise.pipeline import uploads
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.promotion.aliases import note_moves
 from tillwise.pipeline.runs import close_abandoned
+from tillwise.pipeline.scoring import results
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Registry, Version
 from tillwise.tracking.runs import find_runs
 
-SHELVES = ("tables", "features", "jobs")
+SHELVES = ("tables", "features", "jobs", uploads.SHELF)
 # Scores wait for their outcomes, which can take a season to arrive.
 SCORES_KEPT_DAYS = 90
 DRAFTS_KEPT_DAYS = 7  # a younger one may belong to a step that is still at work
+CLAIMS_KEPT_DAYS = 30  # a DAG run that is deleted while queued never releases its upload
 
 
 def status(models: list[str]) -> dict[str, dict[str, Any]]:
@@ -52,10 +55,14 @@ def clean(days: float) -> tuple[int, int]:
     """Remove what has not been used for `days`. Returns how many entries went, and their bytes."""
     store, now = ArtifactStore(), time.time()
     close_abandoned()
+    claims = [name for name in store.names(uploads.SHELF) if name.startswith(uploads.CLAIM)]
+    claims = [name for name in claims if store.last_used(name) > now - max(days, CLAIMS_KEPT_DAYS) * 86400]
     running = find_runs(None, {"role": "model"}, running=True)
     needed = {name for run in running for name in _needed_by(run.id, store)}
+    needed |= {*claims, *(uploads.claimed(store, claim) for claim in claims if store.has(claim))}
     ages = dict.fromkeys(SHELVES, days) | {
         "scores": max(days, SCORES_KEPT_DAYS),
+        results.SHELF: max(days, SCORES_KEPT_DAYS),
         "drafts": max(days, DRAFTS_KEPT_DAYS),
     }
     old = [

@@ -18,6 +18,7 @@ from tillwise.tracking.database import artifact_location, client
 
 PARENT = "mlflow.parentRunId"
 _LONGEST_TAG = 5000
+_ALL = 50_000  # the most runs that MLflow lists at once
 _MLFLOW_TYPES = {"number": "double", "flag": "double", "date": "datetime"}
 Steps = Sequence[tuple[int, Metrics]]
 
@@ -98,9 +99,12 @@ class Run:
         logged: list[Any] = [each.dataset for each in inputs.dataset_inputs] if inputs else []
         return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
 
-    def read_json(self, artifact: str) -> Any:
+    def read(self, artifact: str) -> bytes:
         with tempfile.TemporaryDirectory() as scratch:
-            return json.loads(Path(client().download_artifacts(self.id, artifact, scratch)).read_bytes())
+            return Path(client().download_artifacts(self.id, artifact, scratch)).read_bytes()
+
+    def read_json(self, artifact: str) -> Any:
+        return json.loads(self.read(artifact))
 
     def log_folder(self, folder: Path) -> None:
         client().log_artifacts(self.id, str(folder))
@@ -140,18 +144,22 @@ class Run:
         client().set_terminated(self.id, status)
 
 
-def find_runs(experiment: str | None, tags: Mapping[str, str], running: bool = False) -> list[Run]:
+def find_runs(
+    experiment: str | None, tags: Mapping[str, str], running: bool = False, most: int = _ALL
+) -> list[Run]:
     """Find runs by their tags, newest first, in one experiment or in all."""
     found = [client().get_experiment_by_name(experiment)] if experiment else client().search_experiments()
     ids = [each.experiment_id for each in found if each]
-    return _search(ids, tags, running) if ids else []
+    return _search(ids, tags, running, most) if ids else []
 
 
-def _search(experiment_ids: list[str], tags: Mapping[str, str], running: bool = False) -> list[Run]:
+def _search(
+    experiment_ids: list[str], tags: Mapping[str, str], running: bool = False, most: int = _ALL
+) -> list[Run]:
     """Tag values must be ours, not users' text: MLflow's filters have no escapes."""
     terms = [f"tags.`{key}` = '{value}'" for key, value in tags.items()]
     terms += ["attributes.status = 'RUNNING'"] if running else []
-    runs = client().search_runs(experiment_ids, " AND ".join(terms), max_results=50_000)
+    runs = client().search_runs(experiment_ids, " AND ".join(terms), max_results=most)
     return [Run.of(run) for run in runs]
 
 

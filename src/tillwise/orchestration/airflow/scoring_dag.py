@@ -7,10 +7,13 @@ from airflow.sdk import DAG, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from tillwise.data.options import ReadOptions
+from tillwise.errors import InputError
 from tillwise.orchestration.airflow import form
+from tillwise.orchestration.airflow.page.addresses import run_url
 from tillwise.orchestration.airflow.step import (
     LinkedStep,
     RunLink,
+    Step,
     close_run,
     log,
     new_dag,
@@ -23,8 +26,12 @@ from tillwise.pipeline.config.options import MonitorOptions
 from tillwise.pipeline.config.request import score_request
 
 
+class ScoresLink(RunLink):
+    name = "Download the scores"
+
+
 class _ScoreStep(LinkedStep):
-    operator_extra_links = (RunLink(),)  # type: ignore[assignment]
+    operator_extra_links = (RunLink(), ScoresLink())  # type: ignore[assignment]
 
 
 def scoring_dag(model: str, config: Config) -> DAG:
@@ -47,6 +54,8 @@ def scoring_dag(model: str, config: Config) -> DAG:
         score >> TriggerDagRunOperator(
             task_id="retrain", trigger_dag_id=f"{model}_train", pre_execute=_only_on_drift
         )
+        # As a teardown, it can turn red and leave the run a success: the scores were written all the same.
+        score >> Step(task_id="check_drift", work=_show_drift, retries=0).as_teardown()
         score >> close_run()
     return dag
 
@@ -63,16 +72,32 @@ def _score(context: Context) -> dict[str, Any]:
     from tillwise.pipeline.scoring.score import score_tables
 
     close_owned(owner(context), "KILLED")  # left by an earlier try
-    scored = score_tables(request, owner(context), progress())
+    page_url = run_url(context["dag"].dag_id, context["run_id"])
+    scored = score_tables(request, owner(context), progress(), page_url)
     for line in scored.lines():
-        log.info("%s", line)
+        (log.warning if line in scored.findings.warnings else log.info)("%s", line)
+    context["ti"].xcom_push(ScoresLink.name, page_url)
     publish_links(context, scored.run.url)
     return {
         "out": scored.out,
         "rows": scored.rows,
         "version": scored.version,
         "retrain": scored.findings.retrain,
+        "drift": scored.findings.alarms,
+        "unchecked": scored.findings.unchecked,
     }
+
+
+def _show_drift(context: Context) -> None:
+    """Colour the task by what was found: red for drift, skipped if it could not be looked for."""
+    if not (scored := context["ti"].xcom_pull("score")):
+        raise AirflowSkipException("Nothing was scored.")
+    if scored["drift"]:
+        raise InputError(" ".join(["The scores were written, but the rows have drifted.", *scored["drift"]]))
+    if scored["unchecked"]:
+        log.warning("%s", scored["unchecked"])
+        raise AirflowSkipException(scored["unchecked"])
+    log.info("No column has drifted.")
 
 
 def _only_on_drift(context: Context) -> None:

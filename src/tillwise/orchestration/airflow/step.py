@@ -87,8 +87,12 @@ def progress() -> ProgressLines:
 
 
 def owner(context: Context) -> str:
+    return owner_of(context["dag"].dag_id, context["run_id"])
+
+
+def owner_of(dag_id: str, run_id: str) -> str:
     """Name the DAG run in MLflow's tags. Its id may be a user's text, so it is hashed."""
-    return "dag-" + digest(context["dag"].dag_id, context["run_id"])
+    return "dag-" + digest(dag_id, run_id)
 
 
 def close_run() -> BaseOperator:
@@ -98,5 +102,7 @@ def close_run() -> BaseOperator:
 
 def _close_runs(context: Context) -> None:
     from tillwise.pipeline.runs import close_owned
+    from tillwise.pipeline.uploads import release
 
+    release(owner(context))
     close_owned(owner(context), "FAILED", f"See the DAG run {context['run_id']} in Airflow.")

@@ -15,6 +15,7 @@ from filelock import Timeout
 from tillwise import workspace
 from tillwise.errors import InputError
 from tillwise.models.kinds import BUILT_IN
+from tillwise.orchestration.airflow.page import PLUGINS_FOLDER
 from tillwise.orchestration.deploy.api import AirflowApi, answers
 from tillwise.orchestration.deploy.processes import LOOPBACK, Processes, check_free
 from tillwise.pipeline.config.folders import load_config, model_names
@@ -130,7 +131,6 @@ def _environment(airflow_port: int, mlflow_url: str) -> dict[str, str]:
         "AIRFLOW__API__BASE_URL": f"http://{LOOPBACK}:{airflow_port}",
         "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
         "AIRFLOW__CORE__HOSTNAME_CALLABLE": f"{__name__}.loopback",
-        "AIRFLOW__CORE__PLUGINS_FOLDER": str(home / "plugins"),
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_password_file()),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home / 'airflow.db'}",
         "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(home / "logs"),
@@ -152,6 +152,7 @@ def common_environment() -> dict[str, str]:
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "AIRFLOW__CORE__DAGS_FOLDER": str(workspace.shipped("dags")),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(PLUGINS_FOLDER),
         # Airflow can miss a task's exit until its next heartbeat, by default 5 s later, and an approval that
         # is answered meanwhile is asked again. The second value keeps its patience with the API as it was.
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",

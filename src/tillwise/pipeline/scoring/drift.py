@@ -47,6 +47,13 @@ def compare(trained: State, tables: Tables, options: MonitorOptions, outcome: st
     return found
 
 
+def too_few(table: str, rows: int) -> str | None:
+    """Say so if a table is too short to raise any alarm, since silence would read as no drift."""
+    if rows >= LEAST_ROWS:
+        return None
+    return f"{table} has {rows:,} of the {LEAST_ROWS} rows needed: too few to check for drift."
+
+
 def _measures(trained: State, table: str, values: pd.Series) -> dict[str, tuple[float, float]]:
     measures, filled = {}, values.dropna()
     summary = trained.facts["columns"].get(table, {}).get(values.name)

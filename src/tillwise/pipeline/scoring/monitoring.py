@@ -13,11 +13,12 @@ from tillwise.models.spec import Task
 from tillwise.models.stored import StoredModel
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.options import MonitorOptions
-from tillwise.pipeline.scoring.drift import Drift, compare
+from tillwise.pipeline.scoring.drift import Drift, compare, too_few
 from tillwise.pipeline.training.trials import finite
 from tillwise.tracking.runs import Run, find_runs
 
 LOOK_BACK = 10  # earlier scoring runs whose outcomes are looked for
+UNCHECKED = "too few to check"  # the tag `drift`, where it is neither true nor false
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Findings:
     alarms: list[str]
     live: dict[str, Metrics]  # by the name of the scoring run that they judge
     retrain: bool
+    unchecked: str | None  # why drift could not be looked for
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(f"Drift: {alarm}" for alarm in self.alarms), *filter(None, [self.unchecked])]
 
 
 def monitor(
@@ -42,7 +48,11 @@ def monitor(
     drifts = compare(profile, _watched(model, task, tables), options, outcome)
     alarms = [str(drift) for drift in drifts if drift.alarm]
     run.log({}, {_metric_name(drift): drift.value for drift in drifts} | {"drift_alarms": len(alarms)})
-    run.tag({"drift": bool(alarms)} | ({"drift.reasons": " ".join(alarms)} if alarms else {}))
+    # Further tables, such as a list of stores, are short by nature.
+    unchecked = too_few(task.tables[0].name, len(tables[task.tables[0].name]))
+    run.tag({"drift": UNCHECKED if unchecked and not alarms else bool(alarms)})
+    if reasons := " ".join(alarms) or unchecked:
+        run.tag({"drift.reasons": reasons})
     live = {}
     if outcome and answer is not None:
         store = ArtifactStore()
@@ -50,7 +60,7 @@ def monitor(
         filled = any(outcome in frame and frame[outcome].notna().any() for frame in tables.values())
         if filled or model.model.shows_outcomes(tables):
             live = _live_accuracy(name, run, model, tables, store)
-    return Findings(alarms, live, retrain=bool(alarms) and options.drift_retrain)
+    return Findings(alarms, live, retrain=bool(alarms) and options.drift_retrain, unchecked=unchecked)
 
 
 def _watched(model: StoredModel, task: Task, tables: Tables) -> Tables:

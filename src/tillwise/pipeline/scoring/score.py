@@ -24,8 +24,10 @@ from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.options import MonitorOptions
 from tillwise.pipeline.config.request import ScoreRequest
 from tillwise.pipeline.promotion.aliases import note_moves
+from tillwise.pipeline.scoring import results
 from tillwise.pipeline.scoring.monitoring import Findings, monitor
 from tillwise.progress import Progress
+from tillwise.report.markdown import literal
 from tillwise.settings import pick
 from tillwise.tracking.registry import Registry, Version
 from tillwise.tracking.runs import Run
@@ -49,7 +51,7 @@ class Scored:
             for name, metrics in self.findings.live.items()
         ]
         written = f"Wrote {self.rows:,} rows from version {self.version} to {self.out}"
-        return [*self.notes, *(f"Drift: {alarm}" for alarm in self.findings.alarms), *live, written]
+        return [*self.notes, *self.findings.warnings, *live, written]
 
 
 def resolve_version(request: ScoreRequest) -> Version:
@@ -108,15 +110,29 @@ class Scoring:
         profile = State.load(self.folder / "profile")
         return monitor(self.request.model, run, self.model, profile, task, tables, answer, options)
 
-    def close_run(self, run: Run, rows: int, out: str, notes: list[str], findings: Findings) -> Scored:
+    def close_run(
+        self, run: Run, rows: int, out: str, notes: list[str], findings: Findings, page_url: str | None = None
+    ) -> Scored:
+        caveats = self.version.caveats(run.tags["task"])
+        description = [
+            *(f"**Warning.** {literal(warning)}" for warning in [*caveats, *findings.warnings]),
+            f"Version {self.version.number} scored {rows:,} rows.",
+        ]
+        # The link comes first, because a long description is cut short.
+        links = [f"[Download the scores]({page_url})"] if page_url else []
+        run.tag({"version": self.version.number, "mlflow.note.content": "\n\n".join([*links, *description])})
         run.log({"out": redact(out)}, {"rows_scored": rows})
         run.close("FINISHED")
-        caveats = self.version.caveats(run.tags["task"])
         return Scored(run, self.version.number, rows, redact(out), [*caveats, *notes], findings)
 
 
-def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Scored:
-    """Score in this process. With no tables, a synthetic version scores its own example."""
+def score_tables(
+    request: ScoreRequest, owner: str, progress: Progress, page_url: str | None = None
+) -> Scored:
+    """Score in this process. With no tables, a synthetic version scores its own example.
+
+    With `page_url`, a copy of the answer is kept for that page to offer, and MLflow's run links to it.
+    """
     sources = request.overrides.inputs
     task = choose_task(request.spec, sources) if sources else request.spec.tasks[0]
     if request.out:
@@ -136,10 +152,17 @@ def score_tables(request: ScoreRequest, owner: str, progress: Progress) -> Score
         out = request.out or f"{ArtifactStore().uri}/outputs/{request.model}-{run.id}.parquet"
         progress("Writing", 0, 1)
         # An SQL table is refilled only while its columns stay the same, so they must not follow the export's.
-        headers = {} if is_database(out) else readings[task.tables[0].name].columns
-        write_table(with_own_headers(answer, task, headers, out.lower().endswith(".parquet")), out)
+        headers = readings[task.tables[0].name].columns
+        own = {} if is_database(out) else headers
+        write_table(with_own_headers(answer, task, own, out.lower().endswith(".parquet")), out)
         progress("Comparing with the training data", 0, 1)
-        return scoring.close_run(run, len(answer), out, notes, scoring.monitor(run, task, tables, answer))
+        findings = scoring.monitor(run, task, tables, answer)
+        if page_url:
+            version, shown = scoring.version, with_own_headers(answer, task, headers)
+            results.keep(
+                run.id, version.number, shown, notes, [*version.caveats(task.name), *findings.warnings]
+            )
+        return scoring.close_run(run, len(answer), out, notes, findings, page_url)
 
 
 def check_out(request: ScoreRequest) -> None:
