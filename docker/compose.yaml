@@ -40,6 +40,7 @@ x-settings: &settings
   TILLWISE_STUDY_DB: postgresql+psycopg://tillwise:${TILLWISE_POSTGRES_PASSWORD}@postgres:5432/optuna
   TILLWISE_SWEEP_SHARES: ${TILLWISE_SWEEP_SHARES:-4}
   TILLWISE_TRACKING_URI: http://mlflow:5000
+  TILLWISE_UPLOAD_MB: ${TILLWISE_UPLOAD_MB:-}
 
 x-build: &build
   context: ..

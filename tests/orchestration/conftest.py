@@ -1,11 +1,11 @@
 import json
-import os
-import shutil
 import signal
 
 import pytest
 
 from tests.orchestration.stack import running
+from tests.page.browser import chromium
+from tests.page.suite import CONFIG, MODEL
 from tests.support import TILLWISE, cli, quick
 from tillwise.models.kinds import kinds
 
@@ -22,7 +22,10 @@ def up(tmp_path_factory, products):
     north["settings"] = quick("product_segments") | {"k": 3, "promotion": "approve"}
     (folder / "models" / "north").mkdir()
     (folder / "models" / "north" / "config.yaml").write_text(json.dumps(north))
-    with running([*TILLWISE, "up"], folder, signal.SIGINT) as stack:
+    (folder / "models" / MODEL).mkdir()
+    (folder / "models" / MODEL / "config.yaml").write_text(json.dumps(CONFIG))
+    users = {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer"}
+    with running([*TILLWISE, "up"], folder, signal.SIGINT, users) as stack:
         yield stack
 
 
@@ -36,12 +39,7 @@ def stack(up, monkeypatch):
 @pytest.fixture
 def page(stack, request):
     """A browser that is logged in to Airflow. Its last view is kept in build/screenshots."""
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.set_default_timeout(60_000)
         page.goto(stack.airflow.url)
@@ -51,4 +49,3 @@ def page(stack, request):
         page.wait_for_url(f"{stack.airflow.url}/")
         yield page
         page.screenshot(path=request.config.rootpath / "build" / "screenshots" / f"{request.node.name}.png")
-        browser.close()

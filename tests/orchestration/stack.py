@@ -55,13 +55,14 @@ class Stack:
 
 
 @contextmanager
-def running(command, folder, stop):
+def running(command, folder, stop, settings=None):
     airflow_port, mlflow_port = free_ports(2)
     environment = os.environ | {
         "TILLWISE_HOME": str(folder / "home"),
         "TILLWISE_MODELS": str(folder / "models"),
         "TILLWISE_AIRFLOW_PORT": str(airflow_port),
         "TILLWISE_MLFLOW_PORT": str(mlflow_port),
+        **(settings or {}),
     }
     with (folder / "output.txt").open("wb") as output:
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)

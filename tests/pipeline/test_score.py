@@ -118,6 +118,12 @@ def test_drift_is_logged_and_only_when_there_is_some(champion, tmp_path):
     assert "products.visitors is distributed unlike" in printed
 
 
+def test_a_few_rows_are_not_called_free_of_drift(champion, tmp_path):
+    three_groups(rows=150).assign(dwell=500.0).to_csv(tmp_path / "few.csv", index=False)
+    assert "too few to check for drift" in score(tmp_path / "few.csv", tmp_path / "s.csv")
+    assert runs(f"{SEGMENTS}_score")[0].data.tags["drift"] == "too few to check"
+
+
 def test_outcomes_that_arrive_later_give_the_earlier_run_its_live_accuracy(tmp_path):
     kind = "listing_sales"
     listings = dataset_class(kind).sample(Shop(scale=0.3))["listings"]

@@ -6,6 +6,7 @@ import time
 import zipfile
 from collections import Counter
 from dataclasses import dataclass
+from secrets import token_hex
 
 import pandas as pd
 import psycopg
@@ -13,6 +14,8 @@ import pytest
 import redis
 from cryptography.fernet import Fernet
 
+from tests.page import suite
+from tests.page.browser import Client, Site
 from tests.services import HOST
 from tests.support import quick
 from tests.team.sockets import listening_hosts
@@ -23,7 +26,9 @@ from tillwise.orchestration.deploy.api import direct_session
 
 pytestmark = pytest.mark.team
 MODEL, GPU_MODEL = "listing_sales", "store_forecast"
-MODELS = {kind: {"kind": kind, "settings": quick(kind)} for kind in (MODEL, GPU_MODEL)}
+MODELS = {kind: {"kind": kind, "settings": quick(kind)} for kind in (MODEL, GPU_MODEL)} | {
+    suite.MODEL: suite.CONFIG
+}
 LISTINGS = "s3://tillwise/exports/listings.csv"
 TRIALS = 40
 WAREHOUSE = {"connection_id": "warehouse", "conn_type": "generic", "password": "kept-by-airflow"}
@@ -231,6 +236,59 @@ def test_a_backup_restored_into_an_empty_stack_gives_the_same_predictions(team, 
         assert len(finished_trials(new)) == TRIALS
         ((password,),) = new.postgres.execute("SELECT password FROM connection", "airflow")
         assert Fernet(new.secrets["TILLWISE_FERNET_KEY"]).decrypt(password).decode() == WAREHOUSE["password"]
+
+
+def add_user(team, name, role, permissions=()):
+    """Returns the login. With `permissions`, the role is made too."""
+    session, url = Client(team.airflow.url, ("admin", team.admin_password)).session, team.airflow.url
+    actions = [{"action": {"name": action}, "resource": {"name": what}} for action, what in permissions]
+    user = {"username": name, "first_name": name, "last_name": name, "email": f"{name}@example.com"}
+    user |= {"password": (password := token_hex(8)), "roles": [{"name": role}]}
+    for kind, body in [*[("roles", {"name": role, "actions": actions})] * bool(actions), ("users", user)]:
+        reply = session.post(f"{url}/auth/fab/v1/{kind}", json=body, timeout=120)
+        assert reply.ok, reply.text
+    return name, password
+
+
+@pytest.fixture(scope="module")
+def site(team):
+    def stored(shelf):
+        listed = team.s3.client().list_objects_v2(Bucket="tillwise", Prefix=f"store/{shelf}/")
+        return [each["Key"] for each in listed.get("Contents", []) if not each["Key"].endswith("/")]
+
+    viewer = add_user(team, "viewer", "Viewer")
+    return Site(team.airflow, team.mlflow_url, viewer, team.run, stored, lambda: team.family("airflow"))
+
+
+class TestPage(suite.PageTests):
+    def test_a_role_for_one_dag_reaches_that_dag_alone(self, team, site, served):
+        dag, reads = f"DAG:{suite.MODEL}_score", ("DAG Runs", "Task Instances", "XComs", "Website")
+        granted = [("can_read", what) for what in (dag, *reads)] + [
+            ("can_edit", dag),
+            ("can_create", "DAG Runs"),
+        ]
+        scorer = Client(site.airflow.url, add_user(team, "scorer", "Scoring", granted))
+        overview = scorer.get("").text
+        assert f"/new/{suite.MODEL}/score" in overview
+        assert MODEL not in overview and "/train" not in overview
+
+        form = {
+            "token": scorer.token(f"new/{suite.MODEL}/score"),
+            "why": "x",
+            "champion": 1,
+            "answer": "Approve",
+        }
+        for path in (f"models/{MODEL}", f"models/{suite.MODEL}/1/report", f"runs/{MODEL}_score/x/scores.csv"):
+            assert scorer.get(path).status_code == 403, path
+        for path in (f"new/{MODEL}/score", f"new/{suite.MODEL}/train", f"models/{suite.MODEL}/champion"):
+            assert scorer.post(path, form).status_code == 403, path
+        assert "Train:" not in scorer.get("runs").text
+
+        draft = scorer.upload(suite.MODEL, "score", suite.products(30))
+        assert Client(site.airflow.url, site.admin).get(draft).status_code == 403
+        run = scorer.post(draft, scorer.fields(draft) | {"start": ""}).url.partition("/tillwise/")[2]
+        assert "by scorer" in scorer.settled(run)
+        assert len(scorer.get(f"{run}/scores.csv").text.splitlines()) == 31
 
 
 def test_no_secret_is_in_any_log(team, trained):

@@ -42,12 +42,7 @@ def review(draft: Draft) -> Review:
         (_review_training if draft.action == "train" else _review_scoring)(draft, found)
     except InputError as error:
         found.problems += str(error).splitlines()
-    # People know their files by name, and not by their place in the store.
-    for lines in (found.problems, found.warnings, found.notes):
-        for table, names in draft.files.items():
-            place = f"{draft.root}/{table}"
-            lines[:] = [line.replace(f"{place}/", "").replace(place, ", ".join(names)) for line in lines]
-        lines[:] = dict.fromkeys(lines)
+    found.problems = list(dict.fromkeys(found.problems))
     return found
 
 
@@ -96,15 +91,20 @@ def _review_scoring(draft: Draft, found: Review) -> None:
     from tillwise.pipeline.scoring.score import Scoring  # training's review needs no MLflow
 
     overrides, version = _overrides(draft, "version", found)
-    request = score_request(draft.model, overrides, None, version)
-    task, given = choose_task(request.spec, draft.sources), request.overrides
-    found.values |= _typed(draft, given.settings, scoring_groups(request.spec))
-    with Scoring.open(request) as scoring:
+    # The settings are checked second, so that a mistake in one does not hide the columns.
+    plain = score_request(draft.model, replace(overrides, settings={}), None, version)
+    task, given = choose_task(plain.spec, draft.sources), plain.overrides
+    with Scoring.open(plain) as scoring:
         for name, source in draft.sources.items():
             how = scoring.model.reading(task, name)
             chosen = given.columns.get(name, {})
-            _preview(found, source, how["table"], chosen, how["remembered"], given.settings)
-        readings, notes = scoring.read(task, draft.sources)
+            _preview(
+                found, source, how["table"], chosen, how["remembered"], given.settings | overrides.settings
+            )
+        request = score_request(draft.model, overrides, None, version)
+        found.values |= _typed(draft, request.overrides.settings, scoring_groups(request.spec))
+        scoring.model.with_settings(request.overrides.settings)
+        readings, notes = replace(scoring, request=request).read(task, draft.sources)
         found.warnings += scoring.version.caveats(task.name)
         found.notes += [f"{name}: {len(each.frame):,} rows are read." for name, each in readings.items()]
         found.notes += [f"Version {scoring.version.number} will score them.", *notes]

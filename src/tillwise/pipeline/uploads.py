@@ -62,14 +62,11 @@ class Draft(BaseModel):
         return type(self)(**kept, columns=columns, settings=settings).save()
 
     @property
-    def root(self) -> str:
-        return f"{ArtifactStore().uri}/{self.upload}"
-
-    @property
     def sources(self) -> dict[str, str]:
         """Give each table's file, or the folder of its files."""
+        root = f"{ArtifactStore().uri}/{self.upload}"
         return {
-            table: f"{self.root}/{table}" + ("" if names[1:] else f"/{names[0]}")
+            table: f"{root}/{table}" + ("" if names[1:] else f"/{names[0]}")
             for table, names in self.files.items()
         }
 
@@ -106,6 +103,11 @@ def safe_name(name: str) -> str:
     plain = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1])
     short = plain.encode()[-120:].decode(errors="ignore").strip("._-") or "upload"
     return short if "." in short else f"{short}.txt"
+
+
+def by_name(text: str) -> str:
+    """Call uploads by their own names in a text, and not by their places in the store."""
+    return re.sub(rf"{re.escape(ArtifactStore().uri)}/{SHELF}/files-[0-9a-f]{{32}}/(\w+/)?", "", text)
 
 
 def release(owner: str) -> None:

@@ -32,8 +32,8 @@ router = APIRouter()
 
 
 def _permitted(model: str, action: str, visitor: VisitorDep) -> Offer:
-    visitor.require("start", (job := offer(model, action)).dag_id)
-    return job
+    visitor.require("start", f"{model}_{action}")
+    return offer(model, action)
 
 
 OfferDep = Annotated[Offer, Depends(_permitted)]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Response
 
 from tillwise import workspace
 from tillwise.errors import InputError
@@ -15,7 +15,7 @@ from tillwise.pipeline.config.folders import load_config, model_names
 from tillwise.pipeline.config.shop import SHOP, has_shop
 from tillwise.pipeline.maintenance import status
 from tillwise.pipeline.promotion import aliases
-from tillwise.tracking.registry import Registry
+from tillwise.tracking.registry import Event, Registry
 from tillwise.tracking.runs import Run, find_runs
 
 router = APIRouter()
@@ -38,6 +38,10 @@ class Card:
         """Find the run that trained a version. One made by hand in MLflow may have none."""
         run_id = self.version(number)["run_id"]
         return Run.get(run_id) if run_id else None
+
+    @property
+    def had_earlier_champion(self) -> bool:
+        return len(aliases.succession([Event(**event) for event in self.state["history"]])) > 1
 
     @property
     def registry_url(self) -> str:
@@ -83,10 +87,13 @@ def details(model: str, visitor: VisitorDep, _: TurnDep) -> Response:
     return render("model", visitor=visitor, card=_card(visitor, model), approvals=approvals)
 
 
-@router.post("/models/{model}/champion")
+def _promotes(model: str, visitor: VisitorDep) -> None:
+    visitor.require("promote", f"{_known(model)}_train")
+
+
+@router.post("/models/{model}/champion", dependencies=[Depends(_promotes)])
 def change_champion(model: str, visitor: VisitorDep, form: FormDep, _: TurnDep) -> Response:
     """Promote the form's `version`, or with none roll back."""
-    visitor.require("promote", f"{_known(model)}_train")
     if not (why := str(form.get("why", "")).strip()):
         raise InputError("Give a reason. It is kept in the model's history.")
     # Otherwise a second click, or an old tab, would roll back a version that its user never saw.

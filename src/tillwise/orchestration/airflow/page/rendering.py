@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from tillwise.orchestration.airflow.page.addresses import airflow_path, page_path
+from tillwise.pipeline.uploads import by_name
 
 PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
 _POLICY = (
@@ -18,10 +19,11 @@ _POLICY = (
     "form-action 'self'; frame-ancestors 'self'; base-uri 'none'"
 )
 # The pipeline's advice names the command line's options. Here there are lists and boxes.
-_ADVICE = {
+_IN_THE_LIST = {"with": "in the list of columns", "add": "choose it in the list of columns"}
+_ADVICE: dict[str, Any] = {
     r"To change one, use --column\.": "You can change them in the lists.",
     r"(Then add|To take the first, add) --column .*": "Choose it in the list of columns.",
-    r"name it with --column \S+": "choose it in the list of columns.",
+    r"(with|add) --column ('[^']*'|\S*[^\s.,])": lambda found: _IN_THE_LIST[found[1]],
     r"Give a source for (.+?) too, as in --input .*": r"Upload \1 too.",
     r"(give|Score with) --version (\d+)": r"\1 \2 as the setting version",
     r"give one with --version": "give one as the setting version",
@@ -35,7 +37,12 @@ _markdown = MarkdownIt("js-default").disable(
 def advice(message: str) -> str:
     for pattern, replacement in _ADVICE.items():
         message = re.sub(pattern, replacement, message)
-    return message
+    return by_name(message)
+
+
+def markdown(text: str) -> Markup:
+    # The policy allows no inline style.
+    return Markup(by_name(_markdown.render(text).replace('style="text-align:right"', 'class="number"')))
 
 
 def ago(moment: str | datetime) -> str:
@@ -58,7 +65,7 @@ _templates.globals |= {"page": page_path, "airflow": airflow_path}
 _templates.filters |= {
     "advice": advice,
     "ago": ago,
-    "markdown": lambda text: Markup(_markdown.render(text)),
+    "markdown": markdown,
     "words": lambda name: name.replace("_", " ").capitalize(),
 }
 

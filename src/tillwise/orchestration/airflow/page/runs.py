@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
@@ -153,9 +153,12 @@ def _scoring(dag_id: str, run_id: str) -> Run | None:
     return next((run for run in runs if run.status == "FINISHED"), None)
 
 
-@router.post("/runs/{dag_id}/{run_id}/approval")
-def answer(dag_id: str, run_id: str, visitor: VisitorDep, form: FormDep, _: TurnDep) -> Response:
+def _approves(dag_id: str, visitor: VisitorDep) -> None:
     visitor.require("promote", dag_id)
+
+
+@router.post("/runs/{dag_id}/{run_id}/approval", dependencies=[Depends(_approves)])
+def answer(dag_id: str, run_id: str, visitor: VisitorDep, form: FormDep, _: TurnDep) -> Response:
     if form.get("task") not in [each.task_id for each in approvals.waiting(visitor, dag_id, run_id)]:
         raise HTTPException(409, "This request no longer waits: it has been answered or withdrawn.")
     approvals.answer(visitor, dag_id, run_id, str(form["task"]), str(form.get("answer")))

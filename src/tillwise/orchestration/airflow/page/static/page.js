@@ -39,20 +39,24 @@ addEventListener("submit", (event) => {
   else event.submitter.textContent = event.submitter.dataset.busy;
 });
 
-// A page that waits for something fetches itself, and is redrawn only if it has changed.
+// A page that waits for something fetches itself, and is redrawn only if it has changed. It asks less
+// and less often, since an approval may wait for days.
 const visible = (main) => main.textContent + main.hasAttribute("data-live");
 
-async function refresh() {
+async function refresh(pause) {
   const main = document.querySelector("main[data-live]");
   if (!main) return;
   try {
     const reply = document.hidden ? null : await fetch(location.href);
     if (reply && reply.status < 500) {
       const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
-      if (visible(fresh) !== visible(main)) main.replaceWith(fresh);
+      if (visible(fresh) !== visible(main)) {
+        main.replaceWith(fresh);
+        pause = 1000;
+      }
     }
   } finally {
-    setTimeout(refresh, 2000);
+    setTimeout(refresh, pause, Math.min(pause + 250, 10000));
   }
 }
-setTimeout(refresh, 1500);
+setTimeout(refresh, 1000, 1000);
