@@ -1,5 +1,6 @@
 """`MODEL_score`: score with the champion, watch for drift, and retrain if asked to."""
 
+from dataclasses import replace
 from typing import Any
 
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
@@ -73,7 +74,7 @@ def _score(context: Context) -> dict[str, Any]:
 
     close_owned(owner(context), "KILLED")  # left by an earlier try
     page_url = run_url(context["dag"].dag_id, context["run_id"])
-    scored = score_tables(request, owner(context), progress(), page_url)
+    scored = score_tables(replace(request, unattended=True), owner(context), progress(), page_url)
     for line in scored.lines():
         (log.warning if line in scored.findings.warnings else log.info)("%s", line)
     context["ti"].xcom_push(ScoresLink.name, page_url)

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, HTTPException, Response
 
 from tillwise import workspace
-from tillwise.errors import InputError
+from tillwise.errors import InputError, reading_stored
 from tillwise.orchestration.airflow.page.access import FormDep, TurnDep, Visitor, VisitorDep
 from tillwise.orchestration.airflow.page.approvals import waiting
 from tillwise.orchestration.airflow.page.offers import SHOP_TITLE, title_of
@@ -116,4 +116,5 @@ def report(model: str, version: int, visitor: VisitorDep, _: TurnDep) -> Respons
     if not (run_id := Registry(model).version(version).run_id):
         raise HTTPException(404, "This version was not trained by Tillwise, so it has no report.")
     headers = PRIVATE | {"Content-Security-Policy": _REPORT_POLICY}
-    return Response(Run.get(run_id).read("report.html"), headers=headers, media_type="text/html")
+    with Run.get(run_id).open("report.html") as file, reading_stored():
+        return Response(file.read_bytes(), headers=headers, media_type="text/html")
