@@ -24,21 +24,25 @@ CLAIMS_KEPT_DAYS = 30  # a DAG run that is deleted while queued never releases i
 
 def status(models: list[str]) -> dict[str, dict[str, Any]]:
     close_abandoned()
-    return {name: _model_status(Registry(name)) for name in models}
+    return {name: model_status(Registry(name)) | {"damaged": _damaged(Registry(name))} for name in models}
 
 
-def _model_status(registry: Registry) -> dict[str, Any]:
+def model_status(registry: Registry) -> dict[str, Any]:
+    """Tell what the registry says of a model, without opening any version's files."""
     note_moves(registry)
     aliases, versions = registry.aliases(), registry.versions()
-    damage = {v.number: registry.damage(v, download=False) for v in versions if v.number in aliases.values()}
     return {
         "champion": aliases.get(CHAMPION),
         "challenger": aliases.get(CHALLENGER),
         "versions": [version.number for version in versions],
         "details": {str(version.number): _details(version) for version in versions},
-        "damaged": {str(number): why for number, why in damage.items() if why},
         "history": [asdict(event) for event in registry.events()],
     }
+
+
+def _damaged(registry: Registry) -> dict[str, str]:
+    aliased = map(registry.version, sorted(set(registry.aliases().values())))
+    return {str(v.number): why for v in aliased if (why := registry.damage(v, download=False))}
 
 
 def _details(version: Version) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tillwise.orchestration.airflow.page.offers import SHOP_TITLE, title_of
 from tillwise.orchestration.airflow.page.rendering import PRIVATE, go_to, render
 from tillwise.pipeline.config.folders import load_config, model_names
 from tillwise.pipeline.config.shop import SHOP, has_shop
-from tillwise.pipeline.maintenance import status
+from tillwise.pipeline.maintenance import model_status
 from tillwise.pipeline.promotion import aliases
 from tillwise.tracking.registry import Event, Registry
 from tillwise.tracking.runs import Run, find_runs
@@ -49,7 +49,7 @@ class Card:
 
 
 def _card(visitor: Visitor, model: str) -> Card:
-    config, state = load_config(model), status([model])[model]
+    config, state = load_config(model), model_status(Registry(model))
     scorings = []
     if state["champion"] and visitor.may("read results", f"{model}_score"):
         scorings = find_runs(f"{model}_score", {"version": str(state["champion"])}, most=1)

@@ -16,8 +16,9 @@ from tillwise.orchestration.airflow.page.rendering import PRIVATE, go_to, render
 from tillwise.orchestration.airflow.step import owner_of
 from tillwise.pipeline.config.folders import load_config, model_names
 from tillwise.pipeline.config.shop import MODELS, SHOP
-from tillwise.pipeline.maintenance import status
+from tillwise.pipeline.maintenance import model_status
 from tillwise.pipeline.scoring import results
+from tillwise.tracking.registry import Registry
 from tillwise.tracking.runs import Run, find_runs
 
 router = APIRouter()
@@ -132,7 +133,9 @@ def _trained(dag_id: str, run_id: str) -> list[Trained]:
     own, found = dag_id.removesuffix("_train"), []
     for model in [own] if own in model_names() else MODELS if own == SHOP else []:
         for run in find_runs(model, {"owner": owner_of(dag_id, run_id)}):
-            if (number := run.tags.get("version")) and number in (state := status([model])[model])["details"]:
+            if (number := run.tags.get("version")) and number in (state := model_status(Registry(model)))[
+                "details"
+            ]:
                 found.append(Trained(model, title_of(model, load_config(model)), int(number), run, state))
     return found
 
