@@ -51,7 +51,7 @@ class TestPage(PageTests):
         three_groups(9).drop(columns="product_id").to_csv(tmp_path / "bare.csv", index=False)
         run = site.airflow.trigger(f"{MODEL}_train", {"input_products": str(tmp_path / "bare.csv")})
         shown = admin.settled(f"runs/{MODEL}_train/{run.rpartition('/')[2]}")
-        assert "did not succeed" in shown and "bare.csv has no column" in shown
+        assert "did not do all" in shown and "bare.csv has no column" in shown
 
     def test_one_export_trains_the_shop_and_with_stock_gives_an_order_sheet(
         self, stack, site, person, tmp_path
@@ -68,7 +68,7 @@ class TestPage(PageTests):
         person.check_again(trials=0, method="seasonal", promotion="never", horizon=2)
         person.click("Start training")
         person.page.locator("main:not([data-live]) .steps").wait_for()
-        person.see("It was not trained.")
+        person.see("Train return risk: It was not trained.")
         person.see("Product segments, version")
         version = site.status("store_forecast")["versions"][-1]
         person.see(f"Store forecast, version {version}")

@@ -42,7 +42,7 @@ def scoring_tags(site, page_path):
         "import sys; from tillwise.tracking.runs import find_runs;"
         f"tags = [dict(run.tags) for run in find_runs('{MODEL}_score', {{}})];"
         "(ours,) = [each for each in tags if sys.argv[1] in each.get('mlflow.note.content', '')];"
-        "print(ours['drift'], ours['mlflow.note.content'].replace(chr(92), ''), sep='|')"
+        "print(ours['drift'], ours['mlflow.note.content'], sep='|')"
     )
     return site.python("-c", code, f"/tillwise/{page_path})").split("|", 1)
 

@@ -132,10 +132,14 @@ def _preview(
             if not (c.attribute and c.optional)
         ]
         columns = [as_text(cells[:FIRST_ROWS]).to_pylist() for cells in raw.columns]
-        rows = [[(cell or "")[:LONGEST_CELL] for cell in row] for row in zip(*columns, strict=True)]
+        rows = [list(map(_shorten, row)) for row in zip(*columns, strict=True)]
         found.previews.append(
             Preview(table=table.name, rows=len(raw), headers=raw.headers, first_rows=rows, matches=matches)
         )
+
+
+def _shorten(cell: str | None) -> str:
+    return (cell or "").removesuffix(".000000")[:LONGEST_CELL]  # as Arrow ends a time in whole seconds
 
 
 def _widest(tables: Sequence[Table]) -> Table:

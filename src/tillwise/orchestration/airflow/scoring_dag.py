@@ -10,15 +10,14 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from tillwise.data.options import ReadOptions
 from tillwise.errors import InputError
 from tillwise.orchestration.airflow import form
+from tillwise.orchestration.airflow.ending import close_run, owner
 from tillwise.orchestration.airflow.page.addresses import run_url
 from tillwise.orchestration.airflow.step import (
     LinkedStep,
     RunLink,
     Step,
-    close_run,
     log,
     new_dag,
-    owner,
     progress,
     publish_links,
 )

@@ -30,7 +30,7 @@ from tillwise.progress import Progress
 from tillwise.report.markdown import literal
 from tillwise.settings import pick
 from tillwise.tracking.registry import Registry, Version
-from tillwise.tracking.runs import Run
+from tillwise.tracking.runs import DESCRIPTION, Run
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Scoring:
         ]
         # The link comes first, because a long description is cut short.
         links = [f"[Download the scores]({page_url})"] if page_url else []
-        run.tag({"version": self.version.number, "mlflow.note.content": "\n\n".join([*links, *description])})
+        run.tag({"version": self.version.number, DESCRIPTION: "\n\n".join([*links, *description])})
         run.log({"out": redact(out)}, {"rows_scored": rows})
         run.close("FINISHED")
         return Scored(run, self.version.number, rows, redact(out), [*caveats, *notes], findings)

@@ -9,6 +9,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from tillwise.data.schema import Columns
 from tillwise.errors import InputError
+from tillwise.orchestration.airflow.ending import owner_of
 from tillwise.orchestration.airflow.form import INPUT
 from tillwise.orchestration.airflow.page import worker
 from tillwise.orchestration.airflow.page.access import (
@@ -22,7 +23,6 @@ from tillwise.orchestration.airflow.page.access import (
 )
 from tillwise.orchestration.airflow.page.offers import Offer, offer
 from tillwise.orchestration.airflow.page.rendering import go_to, render
-from tillwise.orchestration.airflow.step import owner_of
 from tillwise.pipeline import uploads
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.review import Review

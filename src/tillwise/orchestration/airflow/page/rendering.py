@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from tillwise.orchestration.airflow.page.addresses import airflow_path, page_path
 from tillwise.pipeline.uploads import by_name
+from tillwise.tracking.runs import DESCRIPTION
 
 PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
 _POLICY = (
@@ -61,7 +62,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"page": page_path, "airflow": airflow_path}
+_templates.globals |= {"page": page_path, "airflow": airflow_path, "DESCRIPTION": DESCRIPTION}
 _templates.filters |= {
     "advice": advice,
     "ago": ago,

@@ -9,11 +9,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from tillwise.errors import InputError
+from tillwise.orchestration.airflow.ending import ERROR, owner_of
 from tillwise.orchestration.airflow.page import approvals, worker
 from tillwise.orchestration.airflow.page.access import FormDep, TurnDep, Visitor, VisitorDep
 from tillwise.orchestration.airflow.page.offers import SHOP_TITLE, title_of
 from tillwise.orchestration.airflow.page.rendering import PRIVATE, go_to, render
-from tillwise.orchestration.airflow.step import owner_of
 from tillwise.pipeline.config.folders import load_config, model_names
 from tillwise.pipeline.config.shop import MODELS, SHOP
 from tillwise.pipeline.maintenance import model_status
@@ -81,26 +81,29 @@ def follow(dag_id: str, run_id: str, visitor: VisitorDep, _: TurnDep) -> Respons
     path = ("dags", dag_id, "dagRuns", run_id)
     run = visitor.call("GET", *path)
     tasks = visitor.call("GET", *path, "taskInstances", limit=100)["task_instances"]
-    shown = [task for task in tasks if _step(task)]
-    failed = [task for task in shown if task["state"] == "failed"]
-    trained, scoring, left_out = [], None, []
+    trained, scoring, errors, withdrawn = [], None, [], []
     if visitor.may("read results", dag_id):
+        for task in tasks:
+            if task["state"] == "failed" and _step(task):
+                lead = f"{_step(task)}: " * (task["task_id"] in MODELS)
+                errors += (lead + _said(visitor, path, task, ERROR)).splitlines()
+            elif task["state"] == "success" and task["task_id"].startswith("withdraw"):
+                withdrawn.append(_said(visitor, path, task, "outcome"))
         if dag_id.endswith("_score"):
             scoring = _scoring(dag_id, run_id)
         else:
             trained = _trained(dag_id, run_id)
-            left_out = _left_out(visitor, path, tasks, trained)
     return render(
         "run",
         visitor=visitor,
         title=_title(dag_id),
         run=run,
         paused=run["state"] == "queued" and visitor.call("GET", "dags", dag_id)["is_paused"],
-        steps=_steps(shown),
-        errors=list(dict.fromkeys(line for task in failed for line in _error(visitor, path, task))),
+        steps=_steps(tasks),
+        errors=list(dict.fromkeys(errors)),
+        withdrawn=withdrawn,
         approvals=approvals.waiting(visitor, dag_id, run_id),
         trained=trained,
-        left_out=left_out,
         scoring=scoring,
         result=scoring and results.Result.find(scoring.id),
     )
@@ -118,37 +121,25 @@ def _steps(tasks: list[dict[str, Any]]) -> dict[str, str]:
     return {label: min(states[label], key=_STATES.index) for label in _STEPS.values() if label in states}
 
 
-def _error(visitor: Visitor, run: tuple[str, ...], task: dict[str, Any]) -> list[str]:
-    """Find in a task's log what it said of its own failure. Someone who may not read logs gets nothing."""
-    path = (*run, "taskInstances", task["task_id"], "logs", task["try_number"])
+def _said(visitor: Visitor, run: tuple[str, ...], task: dict[str, Any], key: str) -> str:
+    """Give what a task said of its own end. One that crashed or was stopped said nothing."""
+    path = (*run, "taskInstances", task["task_id"], "xcomEntries", key)
     try:
-        lines = visitor.call("GET", *path, map_index=task["map_index"])["content"]
-    except HTTPException:
-        return []
-    ours = [line for line in lines if (line.get("level"), line.get("logger")) == ("error", "airflow.task")]
-    return ours[0]["event"].splitlines() if ours else []
+        return visitor.call("GET", *path, map_index=task["map_index"])["value"]
+    except HTTPException as error:
+        if error.status_code != 404:
+            raise
+        return f"The task {task['task_id']} crashed or was stopped. Its log in Airflow has the details."
 
 
 def _trained(dag_id: str, run_id: str) -> list[Trained]:
     own, found = dag_id.removesuffix("_train"), []
     for model in [own] if own in model_names() else MODELS if own == SHOP else []:
         for run in find_runs(model, {"owner": owner_of(dag_id, run_id)}):
-            if (number := run.tags.get("version")) and number in (state := model_status(Registry(model)))[
-                "details"
-            ]:
+            state, number = model_status(Registry(model)), run.tags.get("version", "")
+            if number in state["details"]:  # it was registered, and has not been deleted
                 found.append(Trained(model, title_of(model, load_config(model)), int(number), run, state))
     return found
-
-
-def _left_out(
-    visitor: Visitor, run: tuple[str, ...], tasks: list[dict[str, Any]], trained: list[Trained]
-) -> list[dict[str, Any]]:
-    """Give the outcome of each of the shop's models that was not trained."""
-    lacking = set(MODELS) - {each.model for each in trained}
-    ended = [task["task_id"] for task in tasks if task["task_id"] in lacking and task["state"] == "success"]
-    return [
-        visitor.call("GET", *run, "taskInstances", t, "xcomEntries", "return_value")["value"] for t in ended
-    ]
 
 
 def _scoring(dag_id: str, run_id: str) -> Run | None:
