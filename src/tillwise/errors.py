@@ -33,6 +33,10 @@ def reading_stored() -> Iterator[None]:
         raise DamagedError(f"a stored file cannot be read: {error}") from None
 
 
+class OutageError(ServerError):
+    """A source or destination failed in a way that may pass, so Airflow tries the step again."""
+
+
 def closest(typed: str, known: Iterable[str]) -> str | None:
     """Find the known name that `typed` is likely a slip for."""
     names = {name.casefold(): name for name in known}

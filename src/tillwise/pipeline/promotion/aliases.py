@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from tillwise.errors import DamagedError, InputError
 from tillwise.pipeline.locks import exclusive
+from tillwise.pipeline.promotion.lineage import why_stale
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Event, Registry, Version
 
 AUTOMATIC = "tillwise"
@@ -45,11 +46,10 @@ def lapsed(registry: Registry, number: int) -> str | None:
     version = next((each for each in registry.versions() if each.number == number), None)
     if version is None:
         return "it has been deleted"
-    if (champion := registry.champion_number()) == number:
+    if registry.champion_number() == number:
         return "it is already the champion"
-    if champion != version.judged_against:
-        now = f"the champion is {champion}" if champion else "there is no champion"
-        return f"it was compared with version {version.judged_against}, and {now}"
+    if why := why_stale(registry, version):
+        return why
     if event := _last_event(registry, number):
         return f"it was settled on {event.when} by {event.who} ({event.why})"
     return None
