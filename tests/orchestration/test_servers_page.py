@@ -10,7 +10,7 @@ import pytest
 
 import tillwise
 from tests.page.browser import Site
-from tests.page.suite import MODEL, PageTests, products
+from tests.page.suite import CHAMPION, MODEL, PageTests, products
 from tests.support import three_groups
 from tillwise.data.sample.shop import Shop
 from tillwise.models.kinds import dataset_class
@@ -53,6 +53,18 @@ class TestPage(PageTests):
         shown = admin.settled(f"runs/{MODEL}_train/{run.rpartition('/')[2]}")
         assert "did not do all" in shown and "bare.csv has no column" in shown
 
+    def test_promoting_a_waiting_version_withdraws_its_approval(self, site, admin, served):
+        draft = admin.upload(MODEL, "train", products(240))
+        started = admin.post(draft, admin.fields(draft) | {"start": ""})
+        run = started.url.partition("/tillwise/")[2]
+        asked = admin.wait_for(run, r"Replace version (\d+) of \w+ with (\d+)")
+        form = {"token": admin.token(run), "champion": asked[1], "version": asked[2], "why": "in a hurry"}
+        assert "in a hurry" in admin.post(CHAMPION, form).text
+        assert "is withdrawn: it is already the champion" in admin.settled(run)
+        assert (
+            admin.post(f"{run}/approval", form | {"task": "approve", "answer": "Reject"}).status_code == 409
+        )
+
     def test_one_export_trains_the_shop_and_with_stock_gives_an_order_sheet(
         self, stack, site, person, tmp_path
     ):
@@ -82,7 +94,7 @@ class TestPage(PageTests):
         person.page.get_by_label("On hand").select_option(label="Shelf count")
         person.check_again(service_level=0.6)
         person.click("Start scoring")
-        sheet = pd.read_excel(person.download("Download workbook", tmp_path))
+        sheet = pd.read_excel(person.download("Download workbook", tmp_path), engine="calamine")
         model = tillwise.load(f"store_forecast@{version}")
         stock = stock.rename(columns={"Shelf count": "on_hand"})
         modest, usual = (

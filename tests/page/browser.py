@@ -145,14 +145,17 @@ class Client:
         assert "/drafts/" in reply.url, reply.text
         return reply.url.partition("/tillwise/")[2]
 
-    def settled(self, path, meanwhile=lambda: None):
-        """Returns the page once it no longer waits for anything."""
+    def wait_for(self, path, pattern, meanwhile=lambda: None):
         deadline = time.monotonic() + PATIENCE_MS / 1000
-        while "data-live" in (text := self.get(path).text):
-            assert time.monotonic() < deadline, text
+        while not (found := re.search(pattern, text := self.get(path).text)):
+            assert "data-live" in text and time.monotonic() < deadline, text
             meanwhile()
             time.sleep(0.5)
-        return text
+        return found
+
+    def settled(self, path, meanwhile=lambda: None):
+        """Returns the page once it no longer waits for anything."""
+        return self.wait_for(path, "<main >", meanwhile).string
 
     def fields(self, draft):
         """What a browser would send from a draft that nobody has touched."""
