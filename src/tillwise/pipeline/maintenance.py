@@ -5,37 +5,44 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from tillwise.pipeline import uploads
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import STORE, exclusive, if_free
 from tillwise.pipeline.promotion.aliases import note_moves
 from tillwise.pipeline.runs import close_abandoned
+from tillwise.pipeline.scoring import results
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Registry, Version
 from tillwise.tracking.runs import find_runs
 
-SHELVES = ("tables", "features", "jobs")
+SHELVES = ("tables", "features", "jobs", uploads.SHELF)
 # Scores wait for their outcomes, which can take a season to arrive.
 SCORES_KEPT_DAYS = 90
 DRAFTS_KEPT_DAYS = 7  # a younger one may belong to a step that is still at work
+CLAIMS_KEPT_DAYS = 30  # a DAG run that is deleted while queued never releases its upload
 
 
 def status(models: list[str]) -> dict[str, dict[str, Any]]:
     close_abandoned()
-    return {name: _model_status(Registry(name)) for name in models}
+    return {name: model_status(Registry(name)) | {"damaged": _damaged(Registry(name))} for name in models}
 
 
-def _model_status(registry: Registry) -> dict[str, Any]:
+def model_status(registry: Registry) -> dict[str, Any]:
+    """Tell what the registry says of a model, without opening any version's files."""
     note_moves(registry)
     aliases, versions = registry.aliases(), registry.versions()
-    damage = {v.number: registry.damage(v, download=False) for v in versions if v.number in aliases.values()}
     return {
         "champion": aliases.get(CHAMPION),
         "challenger": aliases.get(CHALLENGER),
         "versions": [version.number for version in versions],
         "details": {str(version.number): _details(version) for version in versions},
-        "damaged": {str(number): why for number, why in damage.items() if why},
         "history": [asdict(event) for event in registry.events()],
     }
+
+
+def _damaged(registry: Registry) -> dict[str, str]:
+    aliased = map(registry.version, sorted(set(registry.aliases().values())))
+    return {str(v.number): why for v in aliased if (why := registry.damage(v, download=False))}
 
 
 def _details(version: Version) -> dict[str, Any]:
@@ -63,10 +70,14 @@ def clean(days: float) -> tuple[int, int, bool]:
 def _remove_old(days: float, shelves: tuple[str, ...]) -> tuple[int, int]:
     store, now = ArtifactStore(), time.time()
     close_abandoned()
+    claims = [name for name in store.names(uploads.SHELF) if name.startswith(uploads.CLAIM)]
+    claims = [name for name in claims if store.last_used(name) > now - max(days, CLAIMS_KEPT_DAYS) * 86400]
     running = find_runs(None, {"role": "model"}, running=True)
     needed = {name for run in running for name in _needed_by(run.id, store)}
+    needed |= {*claims, *(uploads.claimed(store, claim) for claim in claims if store.has(claim))}
     ages = dict.fromkeys(shelves, days) | {
         "scores": max(days, SCORES_KEPT_DAYS),
+        results.SHELF: max(days, SCORES_KEPT_DAYS),
         "drafts": max(days, DRAFTS_KEPT_DAYS),
     }
     old = [

@@ -25,6 +25,7 @@ from tillwise.tracking.database import artifact_location, client
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
 _LONGEST_TAG = 5000
+_ALL = 50_000  # the most runs that MLflow lists at once
 _MLFLOW_TYPES = {"number": "double", "flag": "double", "date": "datetime"}
 Steps = Sequence[tuple[int, Metrics]]
 
@@ -182,11 +183,13 @@ def _description(error: str) -> str:
     return f"**This run failed.** {literal(error[:800])}"  # cut so that it fits a tag, entities and all
 
 
-def find_runs(experiment: str | None, tags: Mapping[str, str], running: bool = False) -> list[Run]:
+def find_runs(
+    experiment: str | None, tags: Mapping[str, str], running: bool = False, most: int = _ALL
+) -> list[Run]:
     """Find runs by their tags, newest first, in one experiment or in all."""
     found = [client().get_experiment_by_name(experiment)] if experiment else client().search_experiments()
     ids = [each.experiment_id for each in found if each]
-    return _search(ids, tags, running) if ids else []
+    return _search(ids, tags, running, most) if ids else []
 
 
 def training_sources() -> dict[str, list[str]]:
@@ -208,11 +211,13 @@ def _datasets(run: MlflowRun) -> dict[str, tuple[str, int]]:
     return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
 
 
-def _search(experiment_ids: list[str], tags: Mapping[str, str], running: bool = False) -> list[Run]:
+def _search(
+    experiment_ids: list[str], tags: Mapping[str, str], running: bool = False, most: int = _ALL
+) -> list[Run]:
     """Tag values must be ours, not users' text: MLflow's filters have no escapes."""
     terms = [f"tags.`{key}` = '{value}'" for key, value in tags.items()]
     terms += ["attributes.status = 'RUNNING'"] if running else []
-    runs = client().search_runs(experiment_ids, " AND ".join(terms), max_results=50_000)
+    runs = client().search_runs(experiment_ids, " AND ".join(terms), max_results=most)
     return [Run.of(run) for run in runs]
 
 
