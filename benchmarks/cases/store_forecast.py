@@ -15,10 +15,10 @@ from benchmarks.harness import Measure, Race, peak_gigabytes, run_peer, timed
 from benchmarks.peers.forecast_per_step import PerStepGcnLstm
 from tillwise.data.read import read_table
 from tillwise.models.contract import Callbacks, Tables
-from tillwise.models.networks import seeded, weights_of
+from tillwise.models.networks import CPU, seeded, weights_of
 from tillwise.models.store_forecast.dataset import ForecastDataset
 from tillwise.models.store_forecast.evaluation import actuals, errors, origins_of
-from tillwise.models.store_forecast.members.gcn_lstm import CPU, GraphLstm
+from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm
 from tillwise.models.store_forecast.members.history import Closures, History
 from tillwise.models.store_forecast.network.gcn_lstm import Network
 from tillwise.models.store_forecast.network.inputs import Inputs

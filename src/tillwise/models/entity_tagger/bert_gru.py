@@ -33,6 +33,8 @@ from tillwise.models.networks import seeded
 _UNIT_WIDTH, _SHAPE_WIDTH, _WORD_WIDTH = 48, 16, 32
 _LONGEST = 8  # longer words share one length embedding
 _UNIT_DROPOUT = 0.1  # trains the embedding of unknown units
+# By default, transformers fetches native code for a GPU from its hub, and fails where that is out of reach.
+_NO_HUB_CODE: dict[str, Any] = {"trust_remote_code": False, "use_kernels": False}
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class EncoderData:
                 if config.is_encoder_decoder:
                     raise ValueError("It has a decoder.")
                 config.num_hidden_layers = min(layers, config.num_hidden_layers)
-                model = AutoModel.from_pretrained(name, config=config, trust_remote_code=False)
+                model = AutoModel.from_pretrained(name, config=config, **_NO_HUB_CODE)
                 tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise InputError(
@@ -76,7 +78,9 @@ class Encoder(nn.Module):
         weights = {name: torch.from_numpy(array) for name, array in data.weights.items()}
         model_class: Any = MODEL_MAPPING[type(config)]
         with _quiet():
-            self.model = model_class.from_pretrained(None, config=config, state_dict=weights, dtype=dtype)
+            self.model = model_class.from_pretrained(
+                None, config=config, state_dict=weights, dtype=dtype, **_NO_HUB_CODE
+            )
         self.tokenizer = Tokenizer.from_str(data.tokenizer)
         # RoBERTa keeps two positions for itself.
         self.tokenizer.enable_truncation(getattr(config, "max_position_embeddings", 512) - 2)

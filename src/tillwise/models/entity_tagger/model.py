@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -63,9 +63,20 @@ class TaggerModel(Model):
     def head(self) -> Head:
         return with_weights(self.head_config.build, self.head_weights)
 
+    @property
+    def networks(self) -> torch.nn.ModuleList:
+        """What training changes: the head, and then the encoder if that is fine-tuned."""
+        return torch.nn.ModuleList([self.head, self.encoder] if self.fine_tuned else [self.head])
+
     @cached_property
     def _unit_ids(self) -> dict[str, int]:
         return {unit: position for position, unit in enumerate(self.vocabulary, start=1)}
+
+    def on(self, device: torch.device) -> Self:
+        """Give a twin whose networks are on `device`. A frozen encoder stays, as its states are known."""
+        twin = replace(self)
+        twin.networks.to(device)
+        return twin
 
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
         texts = tables["texts"].reindex(columns=["text_id", "text"]).astype("str")

@@ -30,7 +30,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
     def validate(self, settings: TaggerSettings, objective: str, callbacks: Callbacks) -> Metrics:
         training, validation = self.dataset.split("train"), self.dataset.split(*VALIDATION)
         model = self._train(self._new_model(training, settings), training, settings, callbacks, validation)
-        return _measure(model, validation).metrics
+        return _measure(model.on(choose_device(settings.device)), validation).metrics
 
     def fit(self, settings: TaggerSettings, callbacks: Callbacks) -> TaggerModel:
         training, dev = self.dataset.split(*TRAINING), self.dataset.split("dev")
@@ -48,7 +48,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
         return self.refit(settings, held_out, callbacks)
 
     def test(self, settings: TaggerSettings, held_out: TaggerModel, callbacks: Callbacks) -> Scores:
-        return _measure(held_out, self.dataset.split("test"))
+        return _measure(held_out, self.dataset.split("test"))  # on the CPU, as scoring will be
 
     def evaluate(self, trained: Trained[TaggerSettings, TaggerModel], callbacks: Callbacks) -> Evaluation:
         from tillwise.models.entity_tagger import report  # fitting alone needs no Matplotlib
@@ -115,8 +115,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
         batches = math.ceil(len(instances) / settings.batch_size)
         epochs = math.ceil(scale * (settings.epochs or np.clip(_MIN_STEPS / batches, _EPOCHS, _MAX_EPOCHS)))
         steps = epochs * batches
-        network = torch.nn.ModuleList([model.head, model.encoder] if model.fine_tuned else [model.head])
-        network.to(device)
+        network = model.networks.to(device)
         rates = zip(network, (settings.learning_rate, settings.encoder_learning_rate), strict=False)
         groups = [{"params": part.parameters(), "lr": scale * rate} for part, rate in rates]
         optimiser = torch.optim.AdamW(groups, fused=True)
@@ -124,7 +123,7 @@ class TaggerTrainer(Trainer[TaggerDataset, TaggerSettings, TaggerModel]):
             optimiser, lambda at: min(1, (at + 1) / (_WARM_UP * steps), (1 - at / steps) / (1 - _WARM_UP))
         )
 
-        with seeded(settings.seed) as rng:
+        with seeded(settings.seed, device) as rng:
             for epoch in range(1, epochs + 1):
                 network.train()
                 total = 0.0

@@ -130,7 +130,7 @@ class ForecastSettings(ScoringSettings, DataSettings):
     patience: int = setting(3, "Stop after this many epochs with no gain on validation.", ge=1)
     batch_windows: int | None = setting(
         None,
-        "Windows in a training step. Empty: chosen from the data's size and the device.",
+        "Windows in a training step. Empty: chosen from the data's size.",
         ge=16,
         le=2**20,
     )

@@ -43,6 +43,7 @@ def training_dag(model: str, config: Config) -> DAG:
         "sample_shop": form.switch("sample_shop", sample_help, "Gate and promotion"),
     }
     heavy = heavy_queue(spec)
+    heavy_features = heavy if "device" in spec.data_settings.model_fields else {}
     linked: dict[str, Any] = {"links_from": "extract"}
     dag = new_dag(
         f"{model}_train", spec.question, params=params, schedule=config.schedule, tags={"train", model}
@@ -50,7 +51,7 @@ def training_dag(model: str, config: Config) -> DAG:
     with dag:
         steps: list[Any] = [
             LinkedStep(task_id="extract", work=_extract, **linked),
-            LinkedStep(task_id="features", work=_features, **linked),
+            LinkedStep(task_id="features", work=_features, **linked, **heavy_features),
         ]
         if (shares := _sweep_shares()) == 1:
             steps.append(LinkedStep(task_id="sweep", work=_sweep, **linked, **heavy))

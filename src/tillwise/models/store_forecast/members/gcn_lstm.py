@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-import torch
 
 from tillwise.data.state import Arrays
-from tillwise.models.networks import choose_device, weights_of, with_weights
+from tillwise.models.networks import CPU, choose_device, weights_of, with_weights
 from tillwise.models.store_forecast.members.history import Closures, History
 from tillwise.models.store_forecast.members.member import Fitting, Member
 from tillwise.models.store_forecast.network.forecasts import mean_at
@@ -20,7 +19,6 @@ from tillwise.models.store_forecast.network.training import FEW_SERIES, fine_tun
 from tillwise.models.store_forecast.network.windows import Windows
 from tillwise.models.store_forecast.settings import ForecastSettings
 
-CPU = torch.device("cpu")
 FEWEST_TUNING_EPOCHS = 3
 
 

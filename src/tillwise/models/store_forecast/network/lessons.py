@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,11 +34,10 @@ class Lessons:
 
     @classmethod
     def of(cls, windows: Windows, settings: ForecastSettings) -> Self:
-        """Size an epoch by its forecasts, so that a longer horizon takes no longer."""
+        """Size an epoch by its forecasts, so that a longer horizon takes no longer. The device has no say."""
         units, cost = windows.panel.units, max(windows.encoding.horizon, SHORTEST_COST)
-        # A GPU is idle on a CPU's batch, and can afford longer epochs.
-        room, known = 8 if windows.device.type == "cuda" else 1, int((~np.isnan(units)).sum())
-        forecasts = min(PASSES * known, SERIES_FORECASTS * len(units), EPOCH_FORECASTS * room)
+        known = int((~np.isnan(units)).sum())
+        forecasts = min(PASSES * known, SERIES_FORECASTS * len(units), EPOCH_FORECASTS)
         fewest = np.clip(known // PERIODS_A_STEP, 2, FEWEST_STEPS)
         steps = int(np.clip(forecasts // STEP_FORECASTS, fewest, MOST_STEPS))
         batch = max(forecasts // steps, STEP_FORECASTS // 2) // cost
@@ -51,8 +51,11 @@ class Lessons:
 
     def worth_of(self, spans: Spans) -> Tensor:
         """Give what a unit of error counts for: [origin, node]."""
-        origins = (spans.origin + np.arange(spans.origins)[:, None]).clip(0, self.worth.shape[1] - 1)
-        return torch.as_tensor(self.worth[spans.series, origins], device=self.windows.device)
+        return self.windows.at_origins(self._worth_on_device, spans)
+
+    @cached_property
+    def _worth_on_device(self) -> Tensor:
+        return torch.as_tensor(np.ascontiguousarray(self.worth), device=self.windows.device)
 
 
 def _worth(units: np.ndarray) -> np.ndarray:

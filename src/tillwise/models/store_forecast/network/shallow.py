@@ -48,7 +48,7 @@ def train_shallow(windows: Windows, settings: ForecastSettings) -> ShallowNetwor
     """Train on every column: squared error on log1p of units, with Adam at 1e-4."""
     columns, held = range(windows.panel.length), int((~np.isnan(windows.panel.units)).sum())
     count = np.clip(held, BATCH, min(MOST_WINDOWS, 4 * MOST_WINDOWS // settings.horizon))
-    with seeded(settings.seed) as rng:
+    with seeded(settings.seed, windows.device) as rng:
         rows = []
         for spans in windows.sampler.sample(columns, np.ones(len(windows.panel.keys)), count, 1, 4096, rng):
             units, weight = (x[:, 0].T for x in windows.outcomes(spans, columns))
@@ -61,7 +61,7 @@ def train_shallow(windows: Windows, settings: ForecastSettings) -> ShallowNetwor
             network.output.bias.fill_((target * weight).sum() / weight.sum().clamp(min=1e-9))
         optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
         steps = settings.epochs * int(np.clip(held // 256, 125, 500))
-        for batch in torch.randint(len(target), (steps, BATCH)):
+        for batch in torch.randint(len(target), (steps, BATCH)).to(windows.device):
             error = network.log_units(numbers[batch], codes[batch]) - target[batch]
             optimiser.zero_grad()
             (weight[batch] * error**2).mean().backward()  # (8)

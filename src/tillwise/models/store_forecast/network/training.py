@@ -111,7 +111,7 @@ def train(
     follows = ~np.isnan(units[:, 1:]) & np.logical_or.accumulate(~np.isnan(units[:, :-1]), axis=1)
     if not (follows[:, : held.start - 1].any() and follows[:, held.start - 1 :].any()):
         return network, 0
-    with seeded(settings.seed) as rng:
+    with seeded(settings.seed, lessons.windows.device) as rng:
         validation, loop = Validation(lessons, held, rng), TrainingLoop(network, lessons, settings)
         before = best = validation.errors(loop.average)
         chosen, best_epoch = network, 0
@@ -135,7 +135,7 @@ def fine_tune(
     """Train a copy further on every column, half of the time on the last year."""
     stop = lessons.windows.panel.length
     last_year = range(max(0, stop - round(lessons.windows.encoding.calendar.seasonality.year)), stop)
-    with seeded(settings.seed + stop) as rng:
+    with seeded(settings.seed + stop, lessons.windows.device) as rng:
         loop = TrainingLoop(network, lessons, settings)
         for epoch in range(1, epochs + 1):
             loop.epoch(rng, range(stop), last_year)

@@ -168,6 +168,10 @@ class Windows:
         counted = known * is_open * (origin >= max(within.start - 1, 0))
         return _by_horizon(units.nan_to_num(), spans.origins) * counted, counted * self._put(spans.weight)
 
+    def at_origins(self, table: Tensor, spans: Spans) -> Tensor:
+        """Slice a table of [series, period], which is on the device, into [origin, node]."""
+        return _take(table, self._put(spans.series), self._columns(self._put(spans.origin), 0, spans.origins))
+
     def _outlook(self, history: Past, series: Tensor, origins: Tensor, long_mean: Tensor) -> Outlook:
         if self.format_1:
             return Outlook.of_format_1(history)
