@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Iterator
-from importlib.metadata import distribution
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -12,11 +11,12 @@ from mlflow.types import ParamSchema, ParamSpec
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from tillwise.models.contract import Tables
-from tillwise.models.kinds import plugins, spec_of
+from tillwise.models.kinds import spec_of
 from tillwise.models.spec import Spec, Task
 from tillwise.models.stored import Manifest, load_example, read_manifest
 from tillwise.settings import pick
 from tillwise.tracking import serving
+from tillwise.tracking.requirements import add_wheel, requirements
 
 _PARAM_TYPES = {"number": "double", "integer": "long", "string": "string", "boolean": "boolean"}
 
@@ -27,14 +27,16 @@ def save_pyfunc(model: Path, target: Path) -> None:
     examples = {task.name: load_example(model, task)[0] for task in spec.tasks}
     # We write a request for each task below, where MLflow's own example has room for one.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
-    mlflow.pyfunc.save_model(
-        str(target),
-        loader_module=serving.__name__,
-        data_path=str(model),
-        signature=_signature(spec, manifest, examples),
-        pip_requirements=_requirements(manifest.kind),
-        metadata={"tasks": {task.name: _describe(task) for task in spec.tasks}},
-    )
+    with requirements(manifest.kind) as lines:
+        mlflow.pyfunc.save_model(
+            str(target),
+            loader_module=serving.__name__,
+            data_path=str(model),
+            signature=_signature(spec, manifest, examples),
+            pip_requirements=lines,
+            metadata={"tasks": {task.name: _describe(task) for task in spec.tasks}},
+        )
+    add_wheel(target)
     for task in spec.tasks:
         request = {
             "dataframe_records": serving.nest(task, examples[task.name]),
@@ -77,21 +79,3 @@ def _describe(task: Task) -> dict[str, dict[str, str]]:
         name: {column.name: column.kind + ("?" if column.optional else "") for column in columns}
         for name, columns in tables.items()
     }
-
-
-def _requirements(kind: str) -> list[str]:
-    if (plugin := plugins().get(kind)) and plugin.dist:
-        return [_requirement("tillwise"), _requirement(plugin.dist.name, spec_of(kind).extra)]
-    return [_requirement("tillwise", spec_of(kind).extra)]
-
-
-def _requirement(package: str, extra: str | None = None) -> str:
-    """Point at where this copy came from, so that pip never takes a stranger's package of that name."""
-    installed = distribution(package)
-    name = f"{package}[{extra}]" if extra else package
-    if not (recorded := installed.read_text("direct_url.json")):
-        return f"{name}=={installed.version}"
-    origin = json.loads(recorded)
-    if vcs := origin.get("vcs_info"):
-        return f"{name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"{name} @ {origin['url']}"
