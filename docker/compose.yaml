@@ -112,6 +112,9 @@ services:
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333
       -s3.config=/etc/s3.json -s3.iam=false -s3.port.iceberg=0 -master.peers=none -master.telemetry=false
       -master.volumeSizeLimitMB=256 -volume.max=0 -volume.preStopSeconds=0
+    # Compose recreates a service when its environment changes, but not when the content of a config does.
+    environment:
+      TILLWISE_S3_KEY: ${TILLWISE_S3_KEY}
     configs: [{ source: s3, target: /etc/s3.json }]
     ports: ["127.0.0.1:${TILLWISE_S3_PORT:-8333}:8333"]
     volumes: ["s3:/data"]

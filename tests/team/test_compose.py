@@ -68,3 +68,22 @@ def test_the_image_is_not_root_and_can_dump_its_own_postgresql(env_file):
     assert int(re.findall(r"^USER (\d+)$", last_stage, re.MULTILINE)[-1]) > 0
     release = project(env_file)["services"]["postgres"]["image"].removeprefix("postgres:")
     assert f"postgresql-client-{release} " in last_stage
+
+
+def test_a_changed_secret_recreates_every_service_whose_config_file_holds_it(env_file):
+    def hashes():
+        return dict(line.split() for line in compose(env_file, "config", "--hash", "*").stdout.splitlines())
+
+    before, described = hashes(), project(env_file)
+    holders = [
+        (name, line)
+        for name, service in described["services"].items()
+        for config in service.get("configs", [])
+        for line in env_file.read_text().splitlines()
+        if line.partition("=")[2] in described["configs"][config["source"]]["content"]
+    ]
+    assert {name for name, _ in holders} == {"mlflow", "redis", "s3"}
+    secrets = env_file.read_text()
+    for name, line in holders:
+        env_file.write_text(secrets.replace(line, line + "0"))
+        assert hashes()[name] != before[name], name

@@ -195,8 +195,17 @@ def test_gpu_work_goes_to_the_gpu_workers_queue(team):
     on_gpu = {
         task for task, queue in queues(GPU_MODEL).items() if queue == command[command.index("--queues") + 1]
     }
-    assert {"sweep", "train"} <= on_gpu and not {"extract", "approve"} & on_gpu
+    assert {"sweep", "train"} <= on_gpu and not {"extract", "features", "approve"} & on_gpu
     assert "gpu" not in queues(MODEL).values()
+
+
+def test_a_colleague_who_may_only_read_is_refused_before_spark_starts(team, trained, tmp_path):
+    tillwise(team, "score", MODEL, "--input", f"listings={LISTINGS}", "--out", tmp_path / "scores.csv")
+    mlflow(team, "users/create", username="colleague", password="a long enough password")
+    login = ["MLFLOW_TRACKING_USERNAME=colleague", "MLFLOW_TRACKING_PASSWORD=a long enough password"]
+    options = ["--engine", "spark", "--input", "listings=absent.parquet", "--out", "scores.parquet"]
+    done = team.run("env", *login, "tillwise", "score", MODEL, *options, cwd=tmp_path)
+    assert done.returncode == 2 and f"may not add runs to the experiment {MODEL}_score" in done.stderr
 
 
 def test_a_backup_restored_into_an_empty_stack_gives_the_same_predictions(team, trained, tmp_path):

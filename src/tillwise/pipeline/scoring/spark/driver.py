@@ -29,6 +29,7 @@ from tillwise.pipeline.scoring.spark.pieces import Layout, lay_out
 from tillwise.pipeline.scoring.spark.reading import PieceReader
 from tillwise.pipeline.scoring.spark.session import spark_context
 from tillwise.progress import Progress
+from tillwise.tracking.permissions import refusal_explained
 
 if TYPE_CHECKING:
     from pyspark import RDD, Broadcast, SparkContext
@@ -76,6 +77,8 @@ def score_on_spark(
         )
     large = sources.pop(task.tables[0].name)
     with Scoring.open(request) as scoring:
+        with refusal_explained(f"{request.model}_score"):  # first, so that no cluster works in vain
+            run = scoring.open_run(task, owner, engine="spark")
         readings, notes = scoring.read(task, sources)
         others = frames_of(readings)
         with output.draft_of(out) as draft:
@@ -97,7 +100,6 @@ def score_on_spark(
                 parts = _write(spark, answers, scoring.version.number, draft, task, chunks.headers)
             whole = chunks.layout.rows <= MONITORED_ROWS
             answer = _collect(parts) if whole and request.spec.outcome else None
-            run = scoring.open_run(task, owner, engine="spark")
             output.publish_parts(parts, draft, out)
 
         progress("Comparing with the training data", 0, 1)
