@@ -1,7 +1,7 @@
 # The team's stack: see docs/team.md.
 COMPOSE := docker compose --file docker/compose.yaml
 
-.PHONY: team-build team-up team-down test-team team-programs
+.PHONY: team-build team-up team-down test-team test-image team-programs
 
 team-build:
 	docker/make-secrets
@@ -28,6 +28,13 @@ DEBIAN = $(strip $(call absent,pg_dump,postgresql) $(call absent,redis-server,re
 	$(call absent,java,default-jre-headless) $(call absent,curl,curl) $(call absent,wget,wget))
 CONDA = $(strip $(if $(wildcard build/tools/bin/weed),,seaweedfs=4.18) \
 	$(if $(wildcard build/tools/bin/docker-compose),,docker-compose))
+
+# Without a Docker engine this needs root, and micromamba.
+test-image: IMAGE_TOOLS = $(strip $(call absent,buildah,buildah) $(call absent,debootstrap,debootstrap))
+test-image: ENGINE = $(shell docker info >/dev/null 2>&1 && echo docker)
+test-image:
+	$(if $(ENGINE),,$(if $(IMAGE_TOOLS),$(APT) update && $(APT) install --no-install-recommends $(IMAGE_TOOLS)))
+	docker/test-image
 
 team-programs:
 	$(if $(DEBIAN),$(APT) update && $(APT) install --no-install-recommends $(DEBIAN))
