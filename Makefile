@@ -1,18 +1,41 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# uv ignores pip's settings, and a local folder of wheels is how one gets a CPU build of torch.
-UV := $(if $(PIP_FIND_LINKS),UV_FIND_LINKS="$(PIP_FIND_LINKS)") $(BIN)/uv
-INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+UV := $(BIN)/uv
+# The build of torch: cpu, cuda, or auto, which takes cuda only beside a GPU that can run it.
+TORCH ?= auto
+PIP := options=$$(docker/torch-options $(TORCH)) && $(UV) pip install --quiet $$options
+INSTALL := $(PIP) --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test lint bench constraints
+.PHONY: demo install install-light test test-lowest lint bench constraints
 
 demo: install
 	$(BIN)/tillwise demo
 
 install: .venv/installed
 
+# For `tillwise fit` and the Python API alone, as on a GPU host.
+install-light: | $(UV)
+	$(INSTALL) --group light
+	$(INSTALL) --no-deps --editable .
+
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Between them, these use each library. `make test-lowest TESTS=tests` runs everything.
+TESTS ?= $(addprefix tests/,cli/test_commands.py data/test_files.py data/test_s3.py data/test_sql.py \
+	data/test_write.py knowledge/test_query.py models/entity_tagger/test_devices.py \
+	models/slate_policy/test_environment.py models/store_forecast/network/test_gcn_lstm.py \
+	models/store_forecast/test_pretrained.py orchestration/test_graph_dag.py pipeline/test_sweep.py \
+	release/test_bundles.py team/test_spark_typing.py test_light.py)
+LOWEST := build/lowest
+# Tests at the lower bounds of pyproject.toml. KEEP=torch leaves that library at its pinned version.
+test-lowest: | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	for name in $(KEEP); do grep "^$$name==" constraints.txt; done >$(LOWEST)/kept.txt
+	$(PIP) --python $(LOWEST) --resolution lowest-direct --constraint $(LOWEST)/kept.txt \
+		--requirement pyproject.toml --extra pretrained --extra spark --extra tagger
+	$(PIP) --python $(LOWEST) --editable '.[dev]'
+	$(LOWEST)/bin/pytest $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -24,29 +47,29 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev build/peers/installed
 	$(BIN)/python -m benchmarks $(CASES)
 
-constraints: $(BIN)/uv
-	echo "torch==2.13.0" | $(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate \
+constraints: $(UV)
+	echo "torch==2.13.0" | $(UV) pip compile --quiet --universal --all-extras --no-header --no-annotate \
 		--python-version 3.11 --constraint - pyproject.toml --output-file constraints.txt
 
-$(BIN)/uv:
+$(UV):
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/installed: pyproject.toml constraints.txt | $(UV)
 	$(INSTALL) --editable .
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/installed-dev: pyproject.toml constraints.txt | $(UV)
 	$(INSTALL) --editable '.[dev,pretrained,spark,tagger]'
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/installed
 
 # The peers need an older pandas than ours. RecSim's own requirements bring TensorFlow, which it can do without.
-build/peers/installed: benchmarks/peers/requirements.txt | $(BIN)/uv
+build/peers/installed: benchmarks/peers/requirements.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python build/peers
-	$(UV) pip install --quiet --python build/peers --requirement $<
-	$(UV) pip install --quiet --python build/peers --no-deps recsim==0.2.4
+	$(PIP) --python build/peers --requirement $<
+	$(PIP) --python build/peers --no-deps recsim==0.2.4
 	touch $@
 
 include team.mk

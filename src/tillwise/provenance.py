@@ -3,9 +3,10 @@
 import hashlib
 import json
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from tillwise import __version__
 
 
 def digest(*values: Any) -> str:
@@ -17,5 +18,6 @@ def code_version() -> str:
     """Return the release and a hash of the source, which also tells edited checkouts apart."""
     source = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source.update(path.read_bytes())
-    return f"{version('tillwise')}+{source.hexdigest()[:12]}"
+        if "_shipped" not in path.parts:  # so that a wheel agrees with the checkout that it was built from
+            source.update(path.read_bytes())
+    return f"{__version__}+{source.hexdigest()[:12]}"

@@ -105,6 +105,7 @@ def test_rows_left_out_are_counted_and_a_brand_called_total_is_not_one(read_text
         ("是", "gbk"),
         ("男装", "utf-16"),
         ("Müller", "cp1252"),
+        ("Köln", "cp1252"),
         ("£3 off", "cp1252"),
         ("℃★★★", "utf-8"),
         ("×ＡＢ", "utf-8"),

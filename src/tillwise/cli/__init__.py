@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from tillwise import __version__
 from tillwise.cli import graph, jobs, registry, servers
 from tillwise.errors import InputError, ServerError
 from tillwise.startup import tune_process
@@ -28,7 +29,7 @@ class _Group(click.Group):
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="tillwise")
+@click.version_option(__version__)
 def tillwise() -> None:
     """Train, compare, register and score retail models on your own tables."""
 

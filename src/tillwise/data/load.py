@@ -12,7 +12,6 @@ from tillwise.data.formats.decoding import decode
 from tillwise.data.formats.delimited import read_delimited
 from tillwise.data.formats.markup import MARKUP, read_markup
 from tillwise.data.formats.records import read_conll, read_json, read_parquet, read_words
-from tillwise.data.formats.workbook import read_workbook
 from tillwise.data.headers import count_known, header_key
 from tillwise.data.layout import without_empty_rows
 from tillwise.data.options import ReadOptions
@@ -84,6 +83,8 @@ def _read_file(
     data, suffix = file.read(), file.suffix
     start = bytes(data[:4])
     if start.startswith(_WORKBOOK_STARTS) or (suffix in _WORKBOOK and not start):
+        from tillwise.data.formats.workbook import read_workbook  # a light install has no Excel reader
+
         return read_workbook(bytes(data), file.place, options.sheet, table.name, expected)
     if suffix in _PARQUET or start == b"PAR1":
         return [read_parquet(data, file.place)]

@@ -6,7 +6,6 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from tillwise.data.formats.output import WRITERS
-from tillwise.data.formats.workbook import sheet_names
 from tillwise.data.sources import is_database, scheme, split_sheet
 from tillwise.data.storage import locate, reaching
 from tillwise.errors import InputError
@@ -36,12 +35,13 @@ def check_destination(destination: str) -> None:
             )
         else:
             _check_writable(Path(path), destination)
-        if (
-            _suffix(path) == ".xlsx"
-            and filesystem.exists(path)
-            and len(sheet_names(filesystem.cat_file(path))) > 1
-        ):
-            raise InputError(f"{destination} has several sheets, which would be lost. Choose another name.")
+        if _suffix(path) == ".xlsx" and filesystem.exists(path):
+            from tillwise.data.formats.workbook import sheet_names  # a light install has no Excel reader
+
+            if len(sheet_names(filesystem.cat_file(path))) > 1:
+                raise InputError(
+                    f"{destination} has several sheets, which would be lost. Choose another name."
+                )
 
 
 def write_table(frame: pd.DataFrame, destination: str) -> None:

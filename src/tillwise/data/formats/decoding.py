@@ -6,7 +6,6 @@ from itertools import cycle, islice
 
 import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
 
 from tillwise.errors import InputError
 
@@ -36,6 +35,8 @@ def decode(data: memoryview, place: str, encoding: str) -> tuple[memoryview, lis
 
 
 def _guess(sample: bytes) -> str:
+    from charset_normalizer import from_bytes  # Parquet needs no reader of text
+
     readings = from_bytes(sample, cp_isolation=_USUAL, threshold=100, preemptive_behaviour=False)
     ranked = [name for reading in readings for name in reading.could_be_from_charset]
     # Other text is almost never valid UTF-8, however odd its symbols look.

@@ -6,7 +6,6 @@ from html.parser import HTMLParser
 from typing import Any
 
 from tillwise.data import limits
-from tillwise.data.formats.workbook import read_grid
 from tillwise.data.headers import HEADER_SEARCH_ROWS, count_known
 from tillwise.data.raw import Raw
 from tillwise.errors import InputError
@@ -16,6 +15,8 @@ MARKUP = re.compile(rb"\s*<(\?xml|!doctype|!--|html|head|body|meta|style|table|d
 
 def read_markup(text: str, place: str, expected: Collection[str]) -> Raw:
     """Read the table with most of the headers sought, or else the longest."""
+    from tillwise.data.formats.workbook import read_grid  # a light install has no Excel reader
+
     page = _Page(place)
     page.feed(text)
     if page.open or not any(page.tables):
