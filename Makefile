@@ -26,13 +26,13 @@ TESTS ?= $(addprefix tests/,cli/test_commands.py data/test_files.py data/test_s3
 	data/test_write.py knowledge/test_query.py models/entity_tagger/test_devices.py \
 	models/slate_policy/test_environment.py models/store_forecast/network/test_gcn_lstm.py \
 	models/store_forecast/test_pretrained.py orchestration/test_graph_dag.py pipeline/test_sweep.py \
-	release/test_bundles.py team/test_spark_typing.py test_light.py)
+	models/test_contract.py team/test_spark_typing.py)
 LOWEST := build/lowest
 # Tests at the lower bounds of pyproject.toml. KEEP=torch leaves that library at its pinned version.
 test-lowest: | $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	for name in $(KEEP); do grep "^$$name==" constraints.txt; done >$(LOWEST)/kept.txt
-	$(PIP) --python $(LOWEST) --resolution lowest-direct --constraint $(LOWEST)/kept.txt \
+	$(if $(KEEP),$(PIP) --python $(LOWEST) --constraint constraints.txt --no-deps $(KEEP))
+	$(PIP) --python $(LOWEST) --resolution lowest-direct \
 		--requirement pyproject.toml --extra pretrained --extra spark --extra tagger
 	$(PIP) --python $(LOWEST) --editable '.[dev]'
 	$(LOWEST)/bin/pytest $(TESTS)

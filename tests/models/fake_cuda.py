@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from tillwise.models.store_forecast.network.history import FilterBanks
 
 CUDA = torch.device("cuda", 0)
-BUILT_FOR = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
+BUILT_FOR = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 _CROSSING = {"__getitem__", "__setitem__", "copy_", "_has_compatible_shallow_copy_type", "__set__"}
 
 
@@ -35,6 +35,9 @@ def driver(available=True, count=1, capability=(9, 0), cuda="13.0", built_for=BU
 def fake_gpu():
     """Its random numbers are the CPU's, so the same work gives the same answer."""
     with driver(), ExitStack() as stack:
+        # Or, in a CUDA build, the optimiser would ask the real driver for a stream.
+        stack.enter_context(patch("torch.accelerator.current_accelerator", return_value=None))
+        stack.enter_context(patch("torch.cuda.is_current_stream_capturing", return_value=False))
         for name in ("get_rng_state", "set_rng_state", "manual_seed"):
             stack.enter_context(patch(f"torch.cuda.{name}"))
         FilterBanks.of.cache_clear()  # it keeps tensors by device, and must not mix real and fake ones

@@ -33,9 +33,12 @@ def test_a_gpu_that_torch_cannot_use_is_passed_over_with_the_reason(host, reason
     assert [reason in message for message in caplog.messages] == [True]
 
 
-@pytest.mark.parametrize("capability", [(7, 5), (8, 9), (9, 0), (12, 1), (13, 0)])
-def test_auto_takes_a_gpu_that_torch_has_kernels_for(capability):
-    with driver(capability=capability):
+@pytest.mark.parametrize(
+    "host",
+    [{"capability": (7, 5)}, {"capability": (8, 9)}, {"capability": (12, 1)}, {"built_for": ["compute_80"]}],
+)
+def test_auto_takes_a_gpu_that_torch_has_kernels_for(host):
+    with driver(**host):
         assert choose_device("auto").type == "cuda"
 
 
