@@ -3,20 +3,27 @@
 import json
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.entities import Run as MlflowRun
 from mlflow.exceptions import MlflowException
 
 from tillwise import workspace
+from tillwise.errors import reading_stored
 from tillwise.models.contract import Metrics
+from tillwise.report.markdown import literal
 from tillwise.tracking.database import artifact_location, client
 
 PARENT = "mlflow.parentRunId"
+DESCRIPTION = "mlflow.note.content"
 _LONGEST_TAG = 5000
 _MLFLOW_TYPES = {"number": "double", "flag": "double", "date": "datetime"}
 Steps = Sequence[tuple[int, Metrics]]
@@ -41,7 +48,8 @@ class Run:
 
     @classmethod
     def create(cls, experiment: str, tags: Mapping[str, Any]) -> Self:
-        name = f"{experiment} {time.strftime('%Y-%m-%d %H:%M:%S')}"
+        # MLflow's table shows only the start of a name, and two runs may start in one second.
+        name = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {uuid.uuid4().hex[:4]}"
         return cls.of(client().create_run(_experiment_id(experiment), tags=tag_values(tags), run_name=name))
 
     @property
@@ -66,6 +74,9 @@ class Run:
 
     def tag(self, tags: Mapping[str, Any]) -> None:
         client().log_batch(self.id, tags=[RunTag(*item) for item in tag_values(tags).items()])
+
+    def rename(self, name: str) -> None:
+        client().update_run(self.id, name=name)
 
     def log(self, params: Mapping[str, Any], metrics: Metrics, curve: Steps = ()) -> None:
         """Log parameters, metrics and a curve.
@@ -94,13 +105,27 @@ class Run:
 
     def datasets(self) -> dict[str, tuple[str, int]]:
         """Give the source and the rows of each table that was logged."""
-        inputs = client().get_run(self.id).inputs
-        logged: list[Any] = [each.dataset for each in inputs.dataset_inputs] if inputs else []
-        return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
+        return _datasets(client().get_run(self.id))
+
+    def listing(self, folder: str) -> dict[str, int]:
+        """Give the size of each artifact beneath `folder`."""
+        sizes: dict[str, int] = {}
+        for each in client().list_artifacts(self.id, folder):
+            sizes |= self.listing(each.path) if each.is_dir else {each.path: each.file_size or 0}
+        return sizes
 
     def read_json(self, artifact: str) -> Any:
+        with self.open(artifact) as path, reading_stored():
+            return json.loads(path.read_bytes())
+
+    @contextmanager
+    def open(self, artifact: str) -> Iterator[Path]:
+        """Give an artifact as a local file or folder, to be read only."""
+        if not workspace.tracking_server():
+            yield Path(url2pathname(urlsplit(self.artifact_uri).path), artifact)
+            return
         with tempfile.TemporaryDirectory() as scratch:
-            return json.loads(Path(client().download_artifacts(self.id, artifact, scratch)).read_bytes())
+            yield Path(client().download_artifacts(self.id, artifact, scratch))
 
     def log_folder(self, folder: Path) -> None:
         client().log_artifacts(self.id, str(folder))
@@ -132,12 +157,29 @@ class Run:
 
     def reopen(self, tags: Mapping[str, Any]) -> None:
         self.tag(tags)
+        self._explain("")
         client().update_run(self.id, status="RUNNING")
 
-    def close(self, status: str) -> None:
+    def close(self, status: str, error: str = "") -> None:
+        self._explain(error)
         for child in _search([self.experiment_id], {PARENT: self.id}, running=True):
             child.discard()
         client().set_terminated(self.id, status)
+
+    def _explain(self, error: str) -> None:
+        """Replace the run's error. Unless the run has a description, the error is shown there too."""
+        tags = dict(Run.get(self.id).tags)
+        if earlier := tags.get("error"):
+            client().delete_tag(self.id, "error")
+            if tags.get(DESCRIPTION) == _description(earlier):
+                client().delete_tag(self.id, DESCRIPTION)
+                del tags[DESCRIPTION]
+        if error:
+            self.tag({"error": error, DESCRIPTION: tags.get(DESCRIPTION) or _description(error)})
+
+
+def _description(error: str) -> str:
+    return f"**This run failed.** {literal(error[:800])}"  # cut so that it fits a tag, entities and all
 
 
 def find_runs(experiment: str | None, tags: Mapping[str, str], running: bool = False) -> list[Run]:
@@ -145,6 +187,25 @@ def find_runs(experiment: str | None, tags: Mapping[str, str], running: bool = F
     found = [client().get_experiment_by_name(experiment)] if experiment else client().search_experiments()
     ids = [each.experiment_id for each in found if each]
     return _search(ids, tags, running) if ids else []
+
+
+def training_sources() -> dict[str, list[str]]:
+    """Give the sources of every version that learned from users' data, under words that name it."""
+    names = {each.experiment_id: each.name for each in client().search_experiments()}
+    wanted = "tags.role = 'model' AND tags.synthetic = 'false'"
+    runs = client().search_runs(list(names), wanted, max_results=50_000) if names else []
+    return {
+        f"version {run.data.tags['version']} of {names[run.info.experiment_id]}": [
+            source for source, _ in _datasets(run).values()
+        ]
+        for run in runs
+        if "version" in run.data.tags
+    }
+
+
+def _datasets(run: MlflowRun) -> dict[str, tuple[str, int]]:
+    logged: list[Any] = [each.dataset for each in run.inputs.dataset_inputs] if run.inputs else []
+    return {d.name: (json.loads(d.source)["uri"], json.loads(d.profile)["num_rows"]) for d in logged}
 
 
 def _search(experiment_ids: list[str], tags: Mapping[str, str], running: bool = False) -> list[Run]:

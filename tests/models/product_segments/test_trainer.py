@@ -5,25 +5,14 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score, silhouette_score
 
+from tests.models.product_segments.conftest import swept_k
 from tillwise.data.read import read_table
 from tillwise.data.sample.catalog import planted_roles
 from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Callbacks
-from tillwise.models.product_segments.dataset import SegmentsDataset
-from tillwise.models.product_segments.settings import SWEPT_K, SegmentSettings
 from tillwise.models.product_segments.spec import PRODUCTS
-from tillwise.models.product_segments.trainer import SegmentsTrainer
 from tillwise.models.stored import load_model, save_model
 from tillwise.report.blocks import Figure
-
-
-def swept_k(products, **given):
-    trainer = SegmentsTrainer(SegmentsDataset.from_tables({"products": products}, SegmentSettings(**given)))
-
-    def score(k):
-        return trainer.validate(SegmentSettings(k=k, **given), "silhouette", Callbacks())["silhouette"]
-
-    return max(SWEPT_K, key=score)
 
 
 def figures(evaluation):
@@ -65,9 +54,9 @@ def blobs(sizes, places):
 
 
 def test_the_sweep_avoids_a_segment_too_small_to_act_on():
-    products = blobs([100, 100, 4], [0, 10, 20])
-    assert swept_k(products, min_segment_share=0.01) == 3
-    assert swept_k(products) == 2
+    products = blobs([100, 100, 100, 6], [0, 10, 20, 24])
+    assert swept_k(products, min_segment_share=0.01) == 4
+    assert swept_k(products) == 3
 
 
 def test_one_wild_product_does_not_lump_all_the_others_together():

@@ -1,5 +1,6 @@
 """`MODEL_score`: score with the champion, watch for drift, and retrain if asked to."""
 
+from dataclasses import replace
 from typing import Any
 
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
@@ -8,13 +9,12 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from tillwise.data.options import ReadOptions
 from tillwise.orchestration.airflow import form
+from tillwise.orchestration.airflow.ending import close_run, owner
 from tillwise.orchestration.airflow.step import (
     LinkedStep,
     RunLink,
-    close_run,
     log,
     new_dag,
-    owner,
     progress,
     publish_links,
 )
@@ -63,7 +63,7 @@ def _score(context: Context) -> dict[str, Any]:
     from tillwise.pipeline.scoring.score import score_tables
 
     close_owned(owner(context), "KILLED")  # left by an earlier try
-    scored = score_tables(request, owner(context), progress())
+    scored = score_tables(replace(request, unattended=True), owner(context), progress())
     for line in scored.lines():
         log.info("%s", line)
     publish_links(context, scored.run.url)

@@ -8,18 +8,19 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tillwise.errors import ServerError
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import exclusive
 from tillwise.pipeline.promotion import aliases
-from tillwise.pipeline.promotion.gate import judge
+from tillwise.pipeline.promotion.gate import judge, resumed_checks
 from tillwise.pipeline.training.bundle import Record, copy_results
-from tillwise.pipeline.training.report import write_report
+from tillwise.pipeline.training.report import alerts, write_report
 from tillwise.progress import Progress
 from tillwise.report.blocks import Figure
 from tillwise.report.markdown import literal
 from tillwise.tracking.packaging import save_pyfunc
 from tillwise.tracking.registry import Registry, Version
-from tillwise.tracking.runs import Run
+from tillwise.tracking.runs import DESCRIPTION, Run
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,28 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
         version = _try_to_register(job, registry, progress)
     with job.store.open(_judged(job, version.judged_against)) as judged:
         record = Record.load(judged)
-        if out:
-            copy_results(judged, out)
     # A step that is cleared long after it finished must not overrule what people have done since.
     repeated = "version" in job.run.tags and job.options.promotion == "auto"
     standing, awaits = aliases.admit(
         job.model, version.number, "approve" if repeated else job.options.promotion
     )
     job.run.tag({"version": version.number, "gate": "passed" if version.passed else "failed"})
+    job.run.tag({DESCRIPTION: "\n\n".join(map(literal, [*alerts(record), record.headline]))})
+    job.run.rename(f"version {version.number}{', failed the gate' * (not version.passed)}")
     job.run.close("FINISHED")
+    if out:  # last, so that a full disk there costs nothing else
+        _copy_out(job, version, out, standing)
     return Registered(record, job.run, version, standing, awaits)
+
+
+def _copy_out(job: Job, version: Version, out: Path, standing: str) -> None:
+    with job.store.open(_judged(job, version.judged_against)) as judged:
+        try:
+            copy_results(judged, out)
+        except OSError as error:
+            raise ServerError(
+                f"{standing} Its results are in MLflow, but could not be copied to {out} ({error.strerror})."
+            ) from None
 
 
 def _try_to_register(job: Job, registry: Registry, progress: Progress) -> Version | None:
@@ -70,6 +83,12 @@ def _try_to_register(job: Job, registry: Registry, progress: Progress) -> Versio
             record = Record.load(judged)
             _log(job, record, judged, bundle / "model")
     with exclusive(job.model):
+        if record.verdict and any(
+            each not in record.verdict.checks for each in resumed_checks(job, champion)
+        ):
+            job.store.remove(_judged(job, against))  # another resumed run has overtaken it
+            return None
+        progress("Creating the version", 0, 1)  # the last point at which a run can be stopped
         return _create_version(registry, job, record) if registry.champion_number() == against else None
 
 
@@ -85,7 +104,7 @@ def _judged(job: Job, champion: int | None) -> str:
 def _log(job: Job, record: Record, judged: Path, model: Path) -> None:
     run = job.run
     run.log(record.training.settings, record.metrics, record.training.curve)
-    run.tag({"device": record.training.device, "mlflow.note.content": literal(record.headline)})
+    run.tag({"device": record.training.device})
     for name, metrics in record.baselines.items():
         run.add_child(name, {"role": "baseline", "split": "test"}, {}, metrics)
     with tempfile.TemporaryDirectory() as scratch:
