@@ -26,6 +26,7 @@ from tillwise.models.store_forecast.network.forecasts import mean_at
 from tillwise.models.store_forecast.network.windows import Windows
 from tillwise.settings import pick
 
+FORECASTER_SCALE = 25  # of the sample shop, for an epoch as long as any can be
 TAGGER_EPOCHS = 4  # as many as two cores can fine-tune in the time
 
 
@@ -55,7 +56,8 @@ class EpochClock:
 
 def forecaster(given: dict[str, Any]) -> Trial:
     """Try the GCN-LSTM alone, since the blend's other members use no GPU and would hide a fault."""
-    (dataset, settings), clock = _sample("store_forecast", given), EpochClock()
+    dataset, settings = _sample("store_forecast", {"sample_scale": FORECASTER_SCALE} | given)
+    clock = EpochClock()
     panel, encoding, tested = dataset.panel, dataset.encoding, dataset.split.tested
     member = GraphLstm.fit(panel, encoding, tested.start, Fitting(settings, Callbacks(curve=clock)))
     forecasts = np.stack([member.forecast(panel, encoding, origin) for origin in origins_of(tested)], 1)
