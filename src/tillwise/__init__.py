@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tillwise.estimators import *
 
-__version__ = "0.1.0"
 __all__ = [
     "EntityTagger",
     "Estimator",

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tillwise import __version__
+__version__ = "0.1.0"  # here, and not only in a package's metadata, so that a bare checkout knows it
 
 
 def digest(*values: Any) -> str:

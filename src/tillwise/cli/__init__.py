@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from tillwise import __version__
 from tillwise.cli import graph, jobs, registry, servers
 from tillwise.errors import InputError, ServerError
 from tillwise.faults import explain
+from tillwise.provenance import __version__
 from tillwise.startup import tune_process
 
 

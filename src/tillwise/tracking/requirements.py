@@ -19,11 +19,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-import tillwise
 from tillwise import workspace
 from tillwise.models.kinds import BUILT_IN, plugins, spec_of
+from tillwise.provenance import __version__
 
-_STEM = f"tillwise-{tillwise.__version__}"
+_STEM = f"tillwise-{__version__}"
 WHEEL = f"wheels/{_STEM}-py3-none-any.whl"  # from the version's folder, where MLflow runs pip
 
 
@@ -79,7 +79,7 @@ def installed_versions(*roots: str) -> dict[str, str]:
 @cache
 def _wheel() -> bytes:
     """Pack the running code with the installed package's metadata."""
-    package, installed, info = Path(tillwise.__file__).parent, distribution("tillwise"), f"{_STEM}.dist-info"
+    package, installed, info = Path(__file__).parents[1], distribution("tillwise"), f"{_STEM}.dist-info"
     files = {
         f"tillwise/{path.relative_to(package).as_posix()}": path.read_bytes()
         for path in sorted(package.rglob("*"))
