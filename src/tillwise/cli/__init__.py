@@ -8,6 +8,7 @@ import click
 from tillwise.cli import graph, jobs, registry, servers
 from tillwise.errors import InputError, ServerError
 from tillwise.faults import explain
+from tillwise.provenance import __version__
 from tillwise.startup import tune_process
 
 
@@ -35,7 +36,7 @@ class _Group(click.Group):
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="tillwise")
+@click.version_option(__version__)
 def tillwise() -> None:
     """Train, compare, register and score retail models on your own tables."""
 
