@@ -172,6 +172,19 @@ def test_other_tables_are_left_alone(database):
     assert (ids(f"{database}#kept"), len(ids(f"{database}#scores"))) == (["mine"], 2)
 
 
+def test_the_refusal_of_other_columns_gives_statements_that_mend_the_table(database):
+    write_table(SCORES.assign(gone=1), f"{database}#mended")
+    wider = SCORES.assign(**{"previous segment": 2})
+    with pytest.raises(InputError) as refusal:
+        write_table(wider, f"{database}#mended")
+    with connect(database) as connection:
+        for statement in str(refusal.value).partition("run: ")[2].split(";")[:-1]:
+            connection.exec_driver_sql(statement)
+        connection.commit()
+    write_table(wider, f"{database}#mended")
+    assert len(ids(f"{database}#mended")) == 2
+
+
 def test_a_missing_schema_is_found_before_any_work(postgres):
     with pytest.raises(InputError, match='schema "absent" does not exist'):
         check_destination(f"{postgres.url()}#absent.scores")

@@ -9,6 +9,8 @@ import pandas as pd
 from tillwise.data.schema import DTYPES, Column
 from tillwise.errors import InputError, suggest
 
+IN_PERCENT = "in_percent"  # in a frame's `attrs`: the columns whose cells were written with %
+
 
 @dataclass(frozen=True)
 class Remarks:

@@ -18,7 +18,7 @@ from tillwise.data.checks import (
     forgive_strays,
     is_unused,
 )
-from tillwise.data.frames import Remarks
+from tillwise.data.frames import IN_PERCENT, Remarks
 from tillwise.data.headers import header_key
 from tillwise.data.layout import more_header, only_data, unpivot, without_empty_rows
 from tillwise.data.ledger.cells import is_loose, parse_loosely, tidy_lines
@@ -237,6 +237,8 @@ def read_raw(
         pd.RangeIndex(len(raw)),
         copy=False,
     )
+    if percent := [name for name, parsed in typed.items() if parsed.percent]:
+        frame.attrs[IN_PERCENT] = percent
     if len(raw.places) > 1 and table.layout == "rows" and not problems and _REPEATED not in raw.left_out:
         overlaps = find_overlaps(frame, raw.places, table)
         if overlaps.repeated.any():

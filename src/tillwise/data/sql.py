@@ -181,15 +181,25 @@ def write_table(frame: pd.DataFrame, destination: str) -> None:
         existing = _our_columns(connection, schema, name, destination)
         if existing is None:
             table.create(connection)
-        elif odd := set(existing) ^ set(frame.columns):
+        elif set(existing) != set(frame.columns):
+            statements = _alterations(table, existing, connection.dialect)
             raise InputError(
-                f"{redact(destination)} holds results with other columns, such as '{min(odd)}'. "
-                "Choose another table, or drop that one first."
+                f"{redact(destination)} holds results with other columns. Choose another table or, to keep "
+                f"this one with its views and grants, run: {statements}"
             )
         else:
             connection.execute(table.delete())
         _insert(connection, table, frame)
         connection.commit()
+
+
+def _alterations(table: sa.Table, existing: list[str], dialect: sa.Dialect) -> str:
+    """Write the statements that would turn the `existing` columns into those of `table`."""
+    names = dialect.identifier_preparer
+    added = [column for column in table.columns if column.name not in existing]
+    changes = [f"ADD COLUMN {names.quote(c.name)} {c.type.compile(dialect)}" for c in added]
+    changes += [f"DROP COLUMN {names.quote(name)}" for name in existing if name not in table.columns]
+    return " ".join(f"ALTER TABLE {names.format_table(table)} {change};" for change in changes)
 
 
 def _target(destination: str) -> tuple[str | None, str]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from tests.models.product_segments.conftest import METRICS, Run, grids, planted, swept_k
 from tests.release.keep_bundles import KEPT
@@ -170,3 +170,25 @@ def test_a_tiny_segment_that_is_absent_does_not_reshuffle_the_rest(train):
     assert after.model.lineage.carried_on and after.model.segments.numbers.tolist() == [1, 2, 3, 4, 5, 7]
     others = after.score(products[1:]).query("segment != 7")
     assert len(others) > 500 and (others["segment"] == others["previous_segment"]).mean() > 0.99
+
+
+def test_a_metric_that_fades_month_by_month_keeps_its_say(train):
+    group, model, accounts = np.arange(600) % 4, None, []
+    for month in range(13):
+        rng = np.random.default_rng(month)
+        products = planted()[["product_id"]].assign(
+            visitors=rng.normal(100 + 60 * (group // 2), 8),
+            return_rate=rng.normal(0.02 + 0.1 * (group % 2), 0.015).clip(0) * 0.8**month,
+            dwell=rng.normal(50 + 5 * (group // 2), 10),
+        )
+        planted_move = products.index == 4 * month
+        products.loc[planted_move, "visitors"] += 60
+        model = SegmentsModel.from_state(State.of(train(products, model, k=4).model, 2), 2)
+        assert adjusted_rand_score(model.labels(products), group + 2 * planted_move) > 0.95
+        assert (
+            not month
+            or model.lineage.causes.set_index("product_id")["moved_by"][f"P{4 * month:04d}"] == "visitors"
+        )
+        accounts.append(model.lineage.account)
+    assert 1 <= sum("'return_rate' varies much less" in each for each in accounts) <= 3
+    assert sorted(model.segments.numbers) == [1, 2, 3, 4]

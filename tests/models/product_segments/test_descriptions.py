@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 
 from tests.models.product_segments.conftest import grids, planted
+from tests.support import SEGMENTS, as_options, cli, quick, three_groups
 from tillwise.data.read import read_table
 from tillwise.models.product_segments.descriptions import describe, number_formats
 from tillwise.models.product_segments.spec import PRODUCTS
+from tillwise.pipeline.training.bundle import Record
 
 
 def assert_true(run, products):
@@ -59,20 +61,36 @@ def test_the_table_of_centres_has_plain_means_in_each_columns_format(train):
     groups = [*(rows for _, rows in products.groupby(run.score(products)["segment"])), products]
     for row, rows in zip(grid.rows, groups, strict=True):
         visitors, value, rate = rows[["visitors", "order_value", "return_rate"]].mean()
-        assert row[1:4] == [f"{visitors:,.0f}", f"{value:,.2f}", f"{rate:.2%}"]
+        assert row[1:4] == [f"{visitors:,.0f}", f"{value:,.2f}", f"{rate:.4f}"]
 
 
 @pytest.mark.parametrize(
-    ("metric", "values", "first", "mean"),
+    ("in_percent", "values", "first", "mean"),
     [
-        ("支付转化率", [0.0611, 0.0073], "6.11%", "3.42%"),
-        ("ReturnRate", [0.00002, 0.00004], "0.0020%", "0.0030%"),
-        ("hourly_rate", [12.5, 20], "12.5", "16.2"),
-        ("price", [0.85, 0.39], "0.85", "0.620"),
-        ("buyers", [3, 4], "3", "3.50"),
-        ("on_sale", [1, 0], "1", "50.00%"),
+        (True, [0.0611, 0.0073], "6.11%", "3.42%"),
+        (True, [0.00002, 0.00004], "0.0020%", "0.0030%"),
+        (True, [1.5, 0.5], "150.00%", "100.00%"),
+        (False, [12.5, 20], "12.5", "16.2"),
+        (False, [0.85, 0.39], "0.85", "0.620"),
+        (False, [3, 4], "3", "3.50"),
+        (False, [1, 0], "1", "50.00%"),
     ],
 )
-def test_numbers_are_written_as_their_column_is(metric, values, first, mean):
-    for_cells, for_means = number_formats(metric, np.array(values, float))
+def test_numbers_are_written_as_their_column_is(in_percent, values, first, mean):
+    for_cells, for_means = number_formats(np.array(values, float), in_percent)
     assert (format(values[0], for_cells), format(np.mean(values), for_means)) == (first, mean)
+
+
+def test_per_cent_comes_from_the_cells_and_not_the_name(tmp_path):
+    rows = three_groups().assign(**{"return rate (%)": 0.4, "liked": "12.5%"})  # 0.4 is 0.4%, not 40%
+    rows.to_csv(source := tmp_path / "products.csv", index=False)
+    cli(
+        "fit",
+        SEGMENTS,
+        "--input",
+        f"products={source}",
+        *as_options(quick(SEGMENTS)),
+        "--out",
+        tmp_path / "b",
+    )
+    assert grids(Record.load(tmp_path / "b"))["Centres"].rows[0][-2:] == ["0.400", "12.50%"]

@@ -1,13 +1,16 @@
+import io
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
+from python_calamine import CalamineWorkbook
 from sklearn.metrics import adjusted_rand_score
 
 import tillwise
 from tests.models.product_segments.conftest import grids, planted
 from tests.support import SEGMENTS, cli, quick, train_segments
+from tillwise.data.formats.output import to_workbook
 from tillwise.models.product_segments.listing import REDRAWN
 
 
@@ -90,3 +93,21 @@ def test_products_that_are_all_new_or_left_out_have_no_moves(train):
     assert evaluation.predictions["previous_segment"].isna().all()
     assert list(evaluation.sheets) == ["Segments", "Products"]
     assert evaluation.sheets["Products"].iloc[-1]["left_out_reason"] == "every metric is missing"
+
+
+def test_a_large_catalogues_workbook_lists_every_product_without_its_metrics(train, monkeypatch):
+    monkeypatch.setattr("tillwise.models.product_segments.listing._MOST_CELLS", 1000)
+    products = train(planted(), k=5).evaluate().sheets["Products"]
+    assert list(products) == ["product_id", "segment"] and len(products) == 600
+
+
+def test_a_description_too_long_for_a_cell_does_not_fail_the_workbook(train):
+    products = planted().assign(body=lambda rows: rows["product_id"])
+    products.loc[0, "body"] = "long " * 7000
+    book = io.BytesIO(to_workbook(train(products, k=5).evaluate().sheets, "results.xlsx"))
+    rows = (
+        CalamineWorkbook.from_filelike(book)
+        .get_sheet_by_name("Products", load_merged_cells=False)
+        .to_python()
+    )
+    assert max(len(row[1]) for row in rows) == 32_767

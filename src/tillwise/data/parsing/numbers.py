@@ -141,7 +141,7 @@ def _read_numbers(spellings: pa.Array, style: Style) -> Parsed:
     infinite = matches(text, r"[-+]?(inf|infinity|∞)")
     values = np.where(infinite, np.inf, np.where(matches(signs, r"[-−]|\(\)"), -values, values))
 
-    parsed = Parsed(values, notes=notes)
+    parsed = Parsed(values, notes=notes, percent=bool(percent.any()))
     example = "1234,5" if mark == "comma" else "1234.5"
     parsed.blame(
         to_mask(text.is_valid()) & ~readable & ~infinite,

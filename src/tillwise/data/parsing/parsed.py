@@ -76,6 +76,7 @@ class Parsed:
     values: np.ndarray | Cells  # Arrow for text, NumPy for the rest
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # each follows the column's name
+    percent: bool = False  # cells were written with %
 
     def blame(self, rows: np.ndarray, complaint: str, fix: str, unreadable: bool = False) -> None:
         if rows.any():
@@ -93,7 +94,7 @@ def by_spelling(text: Cells, parse: Callable[[pa.Array], Parsed]) -> Parsed:
     parsed = parse(spellings)
     unchanged = isinstance(parsed.values, pa.Array) and parsed.values.equals(spellings)
     faults = [replace(fault, rows=fault.rows[codes]) for fault in parsed.faults]
-    return Parsed(text if unchanged else parsed.values.take(codes), faults, parsed.notes)
+    return replace(parsed, values=text if unchanged else parsed.values.take(codes), faults=faults)
 
 
 def simplify(text: Cells) -> Cells:

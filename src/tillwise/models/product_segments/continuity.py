@@ -22,6 +22,7 @@ _LOOSER = 0.5  # or if their own has grown by more
 _SHIFT = 0.5  # of a metric's average, in its standard deviations
 _LEAST_DEVIATION = 0.05  # on the scale of 0 to 1
 _OUTSIDE = 0.2  # the share of products beyond the champion's range
+_NARROWED = 0.5  # of a metric's spread when the space was made
 _DWINDLED = 0.25  # of a segment's earlier share
 _NOTICED = 0.05  # a metric's share of the variation
 _MOST_STEPS = 300
@@ -146,15 +147,30 @@ def _changed_metric(
     shift = (now.mean(axis=0) - then.mean(axis=0)) / np.maximum(now.std(axis=0), _LEAST_DEVIATION)
     chance = 3 * np.sqrt(1 / rows + 1 / len(then))
     outside = ((now < -1e-9) | (now > 1 + 1e-9)).mean(axis=0)
+    # Not against the champion's own products, or a metric could fade a little each month until it had no say.
+    narrowed = _spread(now) < _NARROWED * np.exp(-chance) * np.array(first_spread(champion, held))
     for j in np.argsort(-np.abs(shift)):
         name = space.metrics[j]
-        if space.span[j] == 0 and variance[name] > _NOTICED * sum(variance.values()):
+        matters = variance[name] > _NOTICED * sum(variance.values())
+        if space.span[j] == 0 and matters:
             return f"'{name}' was the same for every product, and now varies"
         if abs(shift[j]) > max(_SHIFT, chance):
             return f"'{name}' has {'risen' if shift[j] > 0 else 'fallen'} across the shop"
         if outside[j] > _OUTSIDE + 4 / len(then):
             return f"'{name}' is beyond the champion's range in {outside[j]:.0%} of products"
+        if narrowed[j] and matters:
+            return f"'{name}' varies much less than when the segments were found"
     return ""
+
+
+def first_spread(champion: SegmentsModel, held: SegmentsDataset) -> list[float]:
+    """Give each scaled metric's spread when the space was made. For the first format, today's stands in."""
+    values = champion.member_values if champion.members else held.values
+    return champion.first_spread or _spread(champion.preprocessor.scale(values)).tolist()
+
+
+def _spread(scaled: np.ndarray) -> np.ndarray:
+    return np.abs(scaled - scaled.mean(axis=0)).mean(axis=0)
 
 
 def _lost_segment(champion: SegmentsModel, labels: np.ndarray) -> str:

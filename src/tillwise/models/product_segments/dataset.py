@@ -1,13 +1,13 @@
 """The products to cluster: chooses the metrics, leaves out outliers and fits the preprocessing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
 
-from tillwise.data.frames import Remarks, limit_columns, require_columns
+from tillwise.data.frames import IN_PERCENT, Remarks, limit_columns, require_columns
 from tillwise.data.sample.catalog import product_metrics
 from tillwise.data.sample.shop import Shop
 from tillwise.data.state import Stored
@@ -29,6 +29,7 @@ class SegmentsDataset(Dataset):
     outliers: Annotated[Outliers, Stored("screen")]
     preprocessor: Annotated[Preprocessor, Stored("space", as_frame=True)]
     name_column: str | None  # shown beside the ids of typical products
+    in_percent: list[str] = field(default_factory=list)  # the columns that were written with %
 
     @classmethod
     def from_tables(cls, tables: Tables, settings: DataSettings) -> Self:
@@ -49,7 +50,8 @@ class SegmentsDataset(Dataset):
             _note_extremes(preprocessor, values, remarks)
         name_column = _name_column(products)
         columns = ["product_id", *filter(None, [name_column]), *outliers.columns]
-        return cls(products[columns], outliers, preprocessor, name_column, remarks=remarks)
+        in_percent = tables["products"].attrs.get(IN_PERCENT, [])
+        return cls(products[columns], outliers, preprocessor, name_column, in_percent, remarks=remarks)
 
     @classmethod
     def sample(cls, shop: Shop) -> Tables:

@@ -22,10 +22,6 @@ _STILL = 0.5  # a trait that the champion named stays while it is this much of w
 _COUNTS = {"buyers", "clicks", "customers", "orders", "returns", "reviews", "units", "views", "visitors"}
 _DURATIONS = {"duration", "time"}
 _NO_FRACTION = re.compile(r"\.0+(?=%?$)")
-_SHARE = re.compile(
-    r"(?<![a-z])(rate|ratio|share|percent(age)?|pct|margin|discount|conversion|bounce|ctr|cvr|through)(?![a-z])"
-    r"|[%率]|占比|比例|折扣"
-)
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,8 @@ class Profiles:
         everything = pd.DataFrame(values_of(dataset.products, metrics)).mean().to_numpy()
         gaps = np.where(gaps * (means - everything) > 0, gaps, 0)
         contrast = contrasts(dataset.preprocessor.impute(dataset.values), labels, len(means))
-        for_cells, for_means = map(list, zip(*map(number_formats, metrics, dataset.values.T), strict=True))
+        formats = map(number_formats, dataset.values.T, np.isin(metrics, dataset.in_percent))
+        for_cells, for_means = map(list, zip(*formats, strict=True))
         return cls(metrics, for_cells, for_means, means, overall, gaps, contrast)
 
     def traits(self, segment: int, strictness: float = 1.0) -> np.ndarray:
@@ -77,15 +74,14 @@ def contrasts(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     return np.transpose((2 * np.array(rank_sums) / sizes - (rows + 1)) / (rows - sizes))
 
 
-def number_formats(metric: str, column: np.ndarray) -> tuple[str, str]:
+def number_formats(column: np.ndarray, in_percent: bool) -> tuple[str, str]:
     """Choose how to write a column's values and its averages: in per cent, or with its own decimals."""
     values = column[np.isfinite(column)]
     size = np.median(np.abs(values[values != 0])) if values.any() else 1.0
-    named = _SHARE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric).casefold())
+    if in_percent:
+        return (spec := f".{max(2, _decimals_for(100 * size) - 1)}%"), spec
     if np.isin(values, (0, 1)).all():
         return ".0f", ".2%"
-    if named and np.abs(values).max() <= 1:
-        return (spec := f".{max(2, _decimals_for(100 * size) - 1)}%"), spec
     digits = _decimals_for(size)
     own = next((d for d in (0, 1, 2) if np.array_equal(values, values.round(d))), max(2, digits))
     return f",.{own}f", f",.{max(own, digits)}f"

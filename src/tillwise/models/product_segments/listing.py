@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from tillwise.data.formats.output import EXCEL_LETTERS
 from tillwise.models.product_segments.dataset import SegmentsDataset
 from tillwise.models.product_segments.descriptions import Profiles
 from tillwise.models.product_segments.model import SegmentsModel
 
 REDRAWN = "(segments redrawn)"  # in place of a metric, for a product that its own figures did not move
 NEW, GONE = "new", "gone"
+_MOST_CELLS = 2_000_000  # beyond which writing the sheet of products would outlast the training
 
 
 @dataclass(frozen=True)
@@ -98,5 +100,14 @@ class Listing:
 
     def sheets(self) -> dict[str, pd.DataFrame]:
         means = self.centres.drop(index="All").set_axis(self.overview.index)
-        sheets = {"Segments": pd.concat([self.overview, means], axis=1), "Products": self.products}
-        return sheets | ({"Moves": self.moves, "Moved products": self.moved} if len(self.compared) else {})
+        products = self.products
+        if products.size > _MOST_CELLS:
+            products = products[[*self.naming, "segment"]]
+        sheets = {"Segments": pd.concat([self.overview, means], axis=1), "Products": self._clipped(products)}
+        if len(self.compared):
+            sheets |= {"Moves": self.moves, "Moved products": self._clipped(self.moved)}
+        return sheets
+
+    def _clipped(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Cut names to what a cell holds, since a column of long descriptions may be taken for them."""
+        return rows.assign(**{name: rows[name].str[:EXCEL_LETTERS] for name in self.naming})

@@ -80,6 +80,8 @@ class SegmentsModel(Model):
     member_values: np.ndarray  # member, metric
     shaped_by: dict[str, Any]  # the settings that made its space
     lineage: Lineage = field(default_factory=Lineage)
+    # Each scaled metric's mean absolute deviation when the space was made, if an earlier version made it.
+    first_spread: list[float] = field(default_factory=list)
     last_inherited: int = 0  # the highest number that earlier versions used; none is used twice
 
     @classmethod

@@ -10,7 +10,7 @@ from tillwise.models.noise import paired_margin, standing
 from tillwise.models.product_segments import evaluation, moves, stability
 from tillwise.models.product_segments._kernels import nearest
 from tillwise.models.product_segments.checks import relation_check, search_check
-from tillwise.models.product_segments.continuity import carry_on, shaping
+from tillwise.models.product_segments.continuity import carry_on, first_spread, shaping
 from tillwise.models.product_segments.dataset import SegmentsDataset
 from tillwise.models.product_segments.descriptions import describe
 from tillwise.models.product_segments.listing import Listing
@@ -61,6 +61,7 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
         return replace(
             _model(dataset, settings, centres, held_out.history, numbers, words),
             lineage=Lineage(previous, moves.causes(champion, dataset, centres), bool(continuation), account),
+            first_spread=first_spread(champion, dataset) if continuation else [],
             last_inherited=champion.last_number,
         )
 
