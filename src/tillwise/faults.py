@@ -10,7 +10,7 @@ _FULL = "Free some space, as with `tillwise clean`, and run it again."
 _DENIED = "Check its permissions. The workspace is where TILLWISE_HOME points."
 
 
-def explain(error: BaseException) -> str | None:
+def explain(error: BaseException | None) -> str | None:
     """Give one line for an error that the machine caused, however libraries have wrapped it."""
     return next(filter(None, map(_words, _causes(error))), None)
 

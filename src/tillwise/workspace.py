@@ -1,6 +1,8 @@
 """Where state lives. Everything is embedded under `$TILLWISE_HOME` unless a team's services are named."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,6 +10,7 @@ from tillwise.errors import InputError
 from tillwise.files import keep_private
 
 DEFAULT_PORTS = {"airflow": 8080, "mlflow": 5000}
+_RESERVE_BYTES = 2**20
 
 
 def home() -> Path:
@@ -25,6 +28,25 @@ def folder(name: str) -> Path:
     path = home() / name
     path.mkdir(parents=True, exist_ok=True)
     return keep_private(path)
+
+
+def keep_reserve() -> None:
+    """Set some of the disk aside, if there is room. On a full one, not even the registry could be read."""
+    with suppress(OSError):
+        _reserve().write_bytes(bytes(_RESERVE_BYTES))
+
+
+@contextmanager
+def using_reserve() -> Iterator[None]:
+    _reserve().unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        keep_reserve()
+
+
+def _reserve() -> Path:
+    return folder("locks") / "reserve"
 
 
 def sqlite_url(database: Path) -> str:

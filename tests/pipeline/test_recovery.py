@@ -1,19 +1,23 @@
 """Damaged files, full disks, odd workspaces and cleaning at the wrong moment."""
 
 import resource
+import shlex
 import shutil
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from tests.support import SEGMENTS, TILLWISE, as_options, cli, quick, segments_command, status, train_segments
-from tillwise.pipeline import runs
+from tillwise.pipeline import graph, runs
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.request import Overrides, score_request
 from tillwise.pipeline.maintenance import clean
+from tillwise.pipeline.promotion import register
 from tillwise.pipeline.scoring.score import score_tables
 from tillwise.tracking.registry import Registry
 
@@ -128,3 +132,65 @@ def test_only_its_owner_can_read_a_bundle(products, tmp_path):
         tmp_path / "b",
     )
     assert {path.stat().st_mode & 0o077 for path in (tmp_path / "b").rglob("*")} == {0}
+
+
+def clean_before(monkeypatch, module, name):
+    step = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: (clean(0), step(*given))[1])
+
+
+def test_cleaning_spares_results_on_their_way_out(products, tmp_path, monkeypatch):
+    clean_before(monkeypatch, register, "copy_results")
+    train_segments(products, "--out", tmp_path / "out")
+    assert (tmp_path / "out" / "report.html").exists()
+
+
+def test_cleaning_spares_a_graph_that_is_being_built(tmp_path, monkeypatch):
+    (stores := tmp_path / "stores.csv").write_text("store_id,name\n1,Corner shop\n2,Kiosk\n")
+    clean_before(monkeypatch, graph, "load_tables")
+    assert "Triples" in cli("graph", "build", "--input", f"stores={stores}")
+
+    entry = graph.queue_graph(Overrides({"stores": str(stores)}), None, lambda *_: None)
+    assert clean(0)[0] == 0  # between a DAG's two tasks
+    assert graph.publish_graph(graph.GraphJob.load(entry), lambda *_: None)
+    monkeypatch.setattr(graph, "LONGEST_WAIT", 0)
+    assert clean(0)[0] == 2
+
+
+def test_the_documented_salvage_of_a_registry_works(champion, home, products):
+    if not shutil.which("sqlite3"):
+        pytest.skip("sqlite3 is not installed")
+    with closing(sqlite3.connect(database := home / "mlflow" / "mlflow.db")) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        (page,) = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'params'").fetchone()
+    with database.open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(bytes(4096))
+    page = (Path(__file__).parents[2] / "docs" / "lifecycle.md").read_text().partition("## Recovery")[2]
+    subprocess.run(page.split("```")[1].removeprefix("sh"), shell=True, check=True)
+    assert status()["champion"] == 1 and "Version 2" in train_segments(products)
+    with closing(sqlite3.connect(database)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_a_disk_with_no_byte_free_can_be_cleaned(champion, home, products, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["unshare", "-rm", "sh", "-ec", f"mount -t tmpfs -o size=8m none {disk}"]
+    if not shutil.which("unshare") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    with closing(sqlite3.connect(home / "mlflow" / "mlflow.db")) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # so that opening it needs room
+    mount[-1] += f"""
+        cp -a {home} {disk}/home; cat /dev/zero > {disk}/filler || true
+        TILLWISE_HOME={disk}/home {shlex.join(TILLWISE)} clean --days 0"""
+    assert "Removed 3 intermediates" in subprocess.run(mount, capture_output=True, text=True).stdout
+
+
+def test_a_full_database_gets_no_traceback_from_mlflow(champion, products, tmp_path):
+    def limit():  # room for SQLite's index of its log, but not for the log
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**15, 2**15))
+
+    assert status()["champion"] == 1  # which leaves no change of address to be written
+    command = [*TILLWISE, "score", SEGMENTS, "--input", f"products={products}", "--out", tmp_path / "s.csv"]
+    done = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    assert "database cannot be written" in done.stderr and "Traceback" not in done.stderr

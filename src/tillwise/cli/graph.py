@@ -25,10 +25,10 @@ def graph() -> None:
 def build(overrides: "Overrides", out: str | None) -> None:
     """Turn stores, and any products, customers, sales, orders, mentions and aliases, into a graph."""
     from tillwise.cli.display import progress_display
-    from tillwise.pipeline.graph import extract_graph, publish_graph
+    from tillwise.pipeline.graph import make_graph
 
     with progress_display() as progress:
-        lines = publish_graph(extract_graph(overrides, out, progress), progress)
+        lines = make_graph(overrides, out, progress)
     click.echo("\n".join(lines))
 
 

@@ -1,5 +1,6 @@
 """Files on a disk or in S3: finding them, and their bytes."""
 
+import errno
 import glob
 import hashlib
 import io
@@ -174,6 +175,8 @@ def reaching(place: str) -> Iterator[None]:
         # botocore's errors share no base with OSError, and importing it would slow every local read.
         if not (isinstance(error, OSError) or type(error).__module__.startswith("botocore")):
             raise
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise InputError(f"{place} cannot be written ({reason}). Free some space there.") from None
         check = (
             "the bucket, AWS_ENDPOINT_URL and the AWS credentials"
             if remote

@@ -1,5 +1,6 @@
 """Building the merchant graph, as the command and the DAG both do: extract, then build and publish."""
 
+import time
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +20,7 @@ from tillwise.knowledge.schema import TABLES, GraphSettings
 from tillwise.knowledge.triples import TRIPLES_FILE, is_synthetic, workspace_folder, write_triples
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.request import Overrides
-from tillwise.pipeline.locks import exclusive
+from tillwise.pipeline.locks import STORE, exclusive, shared
 from tillwise.pipeline.overwrite import protect_inputs
 from tillwise.pipeline.training.extract import Extracted, extract_sample, extract_tables, load_tables
 from tillwise.pipeline.training.report import SYNTHETIC, data_section
@@ -29,6 +30,8 @@ from tillwise.report.page import render
 from tillwise.settings import check_settings, pick
 
 REPORT_FILE, MERGES_FILE = "report.html", "merges.csv"
+LONGEST_WAIT = 86_400  # seconds between a DAG's two tasks; no run in MLflow shows that it is at work
+_JOBS = "jobs/graph-"
 
 
 class GraphJob(BaseModel):
@@ -40,7 +43,7 @@ class GraphJob(BaseModel):
     def save(self) -> str:
         """Store the job, and return the entry from which any worker can load the job."""
         text = self.model_dump_json()
-        entry = f"jobs/graph-{digest(text)}"
+        entry = _JOBS + digest(text)
         ArtifactStore().make(entry, lambda folder: (folder / "job.json").write_bytes(text.encode()))
         return entry
 
@@ -50,7 +53,26 @@ class GraphJob(BaseModel):
             return cls.model_validate_json((folder / "job.json").read_bytes())
 
 
-def extract_graph(overrides: Overrides, out: str | None, progress: Progress) -> GraphJob:
+def make_graph(overrides: Overrides, out: str | None, progress: Progress) -> list[str]:
+    """Take both steps in this process, during which `clean` leaves the tables alone."""
+    with shared(STORE):
+        return publish_graph(_extract(overrides, out, progress), progress)
+
+
+def queue_graph(overrides: Overrides, out: str | None, progress: Progress) -> str:
+    """Take the first step, and give the entry of the job that is left for another task."""
+    with shared(STORE):
+        return _extract(overrides, out, progress).save()
+
+
+def queued_entries(store: ArtifactStore) -> set[str]:
+    """Name the recent jobs, which may still be waiting for their second step, and their tables."""
+    jobs = [name for name in store.names("jobs") if name.startswith(_JOBS) and store.is_whole(name)]
+    recent = [name for name in jobs if store.last_used(name) > time.time() - LONGEST_WAIT]
+    return {*recent, *(table.entry for name in recent for table in GraphJob.load(name).tables.values())}
+
+
+def _extract(overrides: Overrides, out: str | None, progress: Progress) -> GraphJob:
     """Check the request and read its tables, or the sample shop's if it names none."""
     overrides = overrides.over(Overrides())
     check_settings(overrides.settings, (GraphSettings, ReadOptions))

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from tillwise import workspace
 
-# Shared by runs that have begun to use the store, until their MLflow run says what they need.
+# Shared by whatever uses the store while no open MLflow run says what it needs.
 STORE = ".store"
 
 

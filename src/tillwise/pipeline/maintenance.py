@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tillwise.pipeline.artifacts import ArtifactStore
+from tillwise.pipeline.graph import queued_entries
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import STORE, exclusive, if_free
 from tillwise.pipeline.promotion.aliases import note_moves
 from tillwise.pipeline.runs import close_abandoned
 from tillwise.tracking.registry import CHALLENGER, CHAMPION, Registry, Version
 from tillwise.tracking.runs import find_runs
+from tillwise.workspace import using_reserve
 
 SHELVES = ("tables", "features", "jobs")
 # Scores wait for their outcomes, which can take a season to arrive.
@@ -56,7 +58,7 @@ def clean(days: float) -> tuple[int, int, bool]:
 
     Returns how many entries went, their bytes, and whether a run that is starting held some back.
     """
-    with exclusive("clean"), if_free(STORE) as free:
+    with using_reserve(), exclusive("clean"), if_free(STORE) as free:
         return *_remove_old(days, SHELVES if free else ()), not free
 
 
@@ -69,6 +71,7 @@ def _remove_old(days: float, shelves: tuple[str, ...]) -> tuple[int, int]:
         "scores": max(days, SCORES_KEPT_DAYS),
         "drafts": max(days, DRAFTS_KEPT_DAYS),
     }
+    needed |= queued_entries(store)
     old = [
         name
         for shelf, age in ages.items()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from tillwise import workspace
 from tillwise.errors import InputError
 from tillwise.models.stored import read_manifest
 from tillwise.pipeline.job import Job
@@ -23,6 +24,7 @@ _MOST_ALERTS = 5
 def start(job: Job, owner: str, key: str | None = None) -> Job:
     """Give the job its run, and store it. `owner` names a DAG run or a process."""
     key = key or job.key
+    workspace.keep_reserve()
     note_moves(Registry(job.model))
     with exclusive(job.model):
         champion = Registry(job.model).champion()

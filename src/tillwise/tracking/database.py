@@ -15,11 +15,15 @@ from mlflow import MlflowClient
 
 from tillwise import workspace
 from tillwise.errors import ServerError
-from tillwise.faults import corrupt_database
+from tillwise.faults import corrupt_database, explain
 from tillwise.files import keep_private, replacing
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("alembic").setLevel(logging.WARNING)
+# It logs a traceback before it raises, even for a full disk, which we put into one line.
+logging.getLogger("mlflow.store.db.utils").addFilter(
+    lambda record: not (record.exc_info and explain(record.exc_info[1]))
+)
 
 # MLflow keeps absolute addresses in these columns.
 _ADDRESSES = {
@@ -55,7 +59,7 @@ def embedded_uri(folder: Path) -> str:
         if not database.exists():
             _create(database)
             found = None
-        _check(keep_private(database))
+        _prepare(keep_private(database))
         if found == wanted:
             return uri
         if found:
@@ -75,15 +79,17 @@ def _create(database: Path) -> None:
         SqlAlchemyStore(
             workspace.sqlite_url(draft), (database.parent / "artifacts").as_uri()
         ).engine.dispose()
-        with closing(sqlite3.connect(draft)) as connection:
-            connection.execute("PRAGMA journal_mode=WAL")  # the UI reads while runs write
 
 
-def _check(database: Path) -> None:
-    """Raise if it cannot be read. MLflow would try for minutes, and would take an emptied one for new."""
+def _prepare(database: Path) -> None:
+    """Let the UI read while runs write, which a new or salvaged database does not, or raise if it is damaged.
+
+    MLflow would try a damaged one for minutes, and would take an emptied one for new.
+    """
     with closing(sqlite3.connect(database, timeout=120)) as connection:
         if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             raise ServerError(corrupt_database("the registry is empty"))
+        connection.execute("PRAGMA journal_mode=WAL")
 
 
 def _upgrade(database: Path, old_version: str) -> None:

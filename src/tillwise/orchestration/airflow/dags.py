@@ -76,9 +76,9 @@ def graph_dag() -> DAG:
 def _extract_graph(context: Context) -> str:
     overrides, own = form.read_form(context, ["out"])
     form.open_connections(overrides.addresses.values())
-    from tillwise.pipeline.graph import extract_graph
+    from tillwise.pipeline.graph import queue_graph
 
-    return extract_graph(overrides, own["out"], progress()).save()
+    return queue_graph(overrides, own["out"], progress())
 
 
 def _build_graph(context: Context) -> str:

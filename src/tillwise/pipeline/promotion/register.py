@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tillwise.errors import ServerError
 from tillwise.pipeline.job import Job
-from tillwise.pipeline.locks import exclusive
+from tillwise.pipeline.locks import STORE, exclusive, shared
 from tillwise.pipeline.promotion import aliases
 from tillwise.pipeline.promotion.gate import judge, resumed_checks
 from tillwise.pipeline.training.bundle import Record, copy_results
@@ -47,9 +47,10 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
     job.run.tag({"version": version.number, "gate": "passed" if version.passed else "failed"})
     job.run.tag({DESCRIPTION: "\n\n".join(map(literal, [*alerts(record), record.headline]))})
     job.run.rename(f"version {version.number}{', failed the gate' * (not version.passed)}")
-    job.run.close("FINISHED")
-    if out:  # last, so that a full disk there costs nothing else
-        _copy_out(job, version, out, standing)
+    with shared(STORE):  # once the run is closed, nothing else keeps `clean` from its results
+        job.run.close("FINISHED")
+        if out:  # last, so that a full disk there costs nothing else
+            _copy_out(job, version, out, standing)
     return Registered(record, job.run, version, standing, awaits)
 
 
