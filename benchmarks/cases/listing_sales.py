@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 from scipy.interpolate import RBFInterpolator
 
-from benchmarks.harness import Measure, Race, run_peer, timed
+from benchmarks.harness import Measure, Race, one_core, run_peer, timed
 from tillwise.data.read import read_table
 from tillwise.models.listing_sales.estimator import OnlineRBF
 from tillwise.models.listing_sales.evaluation import accuracy
@@ -34,7 +34,9 @@ def run() -> Iterator[Race | Measure]:
     source = Path(os.environ["TILLWISE_TEST_DATA"]) / "shopee_listings" / "listings.csv"
     rows = read_table(str(source), SPEC.tables[0]).frame.drop(columns=TEXT_COLUMNS)
     yield from against_refit(rows)
-    yield against_river(rows)
+    with one_core():
+        race = against_river(rows)
+    yield race
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         gap, growth = fresh.submit(long_stream).result()
     workload = f"{UPDATES:,} single updates at window {WINDOW}, with many repeated rows"
@@ -94,7 +96,7 @@ def against_river(rows: pd.DataFrame) -> Race:
         np.savez(path, x=warm.encoder.encode(rows), y=np.log1p(rows["sales"]))
         river = run_peer("river_tree.py", path, WARMUP)
     workload = (
-        f"the last {len(answer):,} rows of shopee_listings, numbers only, at window {WINDOW}; "
+        f"the last {len(answer):,} rows of shopee_listings, numbers only, at window {WINDOW}, on one core each; "
         f"RMSLE {accuracy(answer)['rmsle']:.3f} against {river['rmsle']:.3f}"
     )
     return Race("listing_replay_river", "river Hoeffding tree", seconds, river["seconds"], workload)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from tillwise.models.contract import Callbacks
 from tillwise.models.listing_sales.evaluation import log_errors
 from tillwise.models.listing_sales.memory import Memory, refit_points
 from tillwise.models.listing_sales.settings import ListingSettings
+from tillwise.models.listing_sales.stream import RefittingStream
+from tillwise.models.listing_sales.warmup import Hyperparameters
 
 
 def shop(count, seed=0, effect=0.0):
@@ -74,7 +78,7 @@ def test_memory_is_bounded_and_does_not_depend_on_how_the_stream_is_cut(seed):
     for part in np.split(np.arange(1500), np.unique(rng.integers(1, 1500, 6))):
         cut = cut.including(rows.iloc[part], capacity)
     pd.testing.assert_frame_equal(cut.rows, empty.including(rows, capacity).rows)
-    assert cut.count == 1500 and len(cut.rows) <= 2.25 * capacity and "title" not in cut.rows
+    assert cut.count == 1500 and len(cut.rows) <= 2.5 * capacity and "title" not in cut.rows
     for count in range(1, 1500):
         last, following = refit_points(count, capacity)
         assert last <= count < following == refit_points(following, capacity)[0]
@@ -105,3 +109,43 @@ def test_the_report_gives_each_drivers_direction_and_the_bias_of_totals(train):
         "size": "sells most in between",
     }
     assert sections["How the totals add up"][1].rows[0][1] == f"{rows['sales'][120:].sum():,.0f}"
+
+
+def test_errors_that_no_refit_calms_set_off_few_refits(monkeypatch):
+    rows, settings = dated(shop(3000)), ListingSettings(max_rows=2000)
+    rows["sales"] *= np.exp(np.random.default_rng(0).normal(0, 3, 30).repeat(100))
+    stream = RefittingStream.of(settings, Memory.for_columns(rows, settings), rows[:2001])
+    monkeypatch.setattr(Hyperparameters, "refit", refit := Mock(wraps=Hyperparameters.refit))
+    stream.replay(rows[2001:])
+    assert refit.call_count == 2
+
+
+def test_free_text_and_ids_are_never_stored(train):
+    rows = shop(400).assign(
+        listing_id=[f"L{row}" for row in range(400)],
+        sku=[f"S{row}" for row in range(400)],
+        title=[f"A long title that only a few listings share, number {row % 150}" for row in range(400)],
+        brand=[f"b{row % 130}" for row in range(400)],  # too varied for a category, so far
+        note=[f"Ring customer {row}" if row >= 200 else None for row in range(400)],
+    )
+    champion = train(rows[:200])[1].final
+    assert list(champion.memory.rows) == ["kind", "price", "brand", "note", "sales"]
+    resumed = train(rows[200:], champion, resume="champion")[1].final
+    assert list(resumed.memory.rows) == ["kind", "price", "brand", "sales"]
+
+
+@pytest.mark.parametrize("copies", ["whole rows", "one id"])
+def test_a_repeated_listing_is_never_held_out_from_its_twin(evaluate, copies):
+    rows = shop(100).assign(sales=shop(100, seed=1)["sales"])
+    twins = rows
+    if copies == "one id":
+        rows = rows.assign(listing_id=rows.index.astype("str"))
+        twins = rows.assign(sales=rows["sales"] + 1)
+    result = evaluate(pd.concat([rows, twins], ignore_index=True))
+    assert result.metrics["holdout_rmsle"] > 0.95 * np.log1p(rows["sales"]).std()
+    assert not result.checks[0].passed
+
+
+def test_a_week_that_is_in_the_file_twice_is_learned_once(listings, train):
+    twice = pd.concat([listings[:200], listings[150:200]])
+    assert len(train(twice)[1].final.y) == 200

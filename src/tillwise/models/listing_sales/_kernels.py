@@ -1,7 +1,7 @@
 """The compiled loops: distances, Cholesky updates, the lattice filter and recursive least squares.
 
 `rbf` explains `factor`, `z`, `k_star` and innovations. A factor sits in the top left corner of a larger
-array, and only its upper triangle is read.
+array, and has zeros below its diagonal.
 """
 
 import numpy as np

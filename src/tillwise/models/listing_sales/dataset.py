@@ -40,6 +40,9 @@ class ListingDataset(Dataset):
             raise InputError(
                 "Column 'sales' of listings is empty. Training needs the units that each row sold."
             )
+        if "listing_id" in rows:  # a copy would be tested on an answer that had just been learned
+            copies = rows.duplicated() & rows["listing_id"].notna()
+            rows = remarks.drop(rows, copies, "listings", "it repeats an earlier row, id and all")
         if "observed_at" in rows:
             rows = drop_strays(rows, "observed_at", "listings", remarks).sort_values(
                 "observed_at", kind="stable"

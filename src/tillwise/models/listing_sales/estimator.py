@@ -74,7 +74,7 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
         if self._warming:
             self._warm_up([(_named(x), y)])
         else:
-            self._learn_row(_named(x), y)
+            self._started.learn_one(_named(x), y)
 
     def predict(self, x: pd.DataFrame | ArrayLike) -> np.ndarray:
         return self.predict_interval(x)["prediction"].to_numpy()
@@ -130,15 +130,9 @@ class OnlineRBF(Regressor, RegressorMixin, BaseEstimator):
             self._stream = self._new_stream(rows, due)
         else:
             for row, sold in arrivals:
-                self._learn_row(row, sold)
+                self._started.learn_one(row, sold)
         self._warming = len(early) < self.warmup
         self._early = early if self._warming else []
-
-    def _learn_row(self, row: dict[str, Any], sales: float) -> None:
-        if self._settings.mode == "auto":
-            self._started.learn(pd.DataFrame([row | {"sales": float(sales)}]))
-        else:  # without the cost of a frame
-            self._fitted.learn_one(self._fitted.encoder.encode_one(row), sales)
 
     def _new_stream(self, rows: pd.DataFrame, fitted: int) -> Stream:
         """Learn `rows`, with the columns that the first `fitted` of them choose."""

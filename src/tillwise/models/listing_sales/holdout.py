@@ -12,15 +12,16 @@ import pandas as pd
 
 from tillwise.models.contract import Check, Metrics, Scores
 from tillwise.models.listing_sales.evaluation import design_matrix, mean_of_nearest, score
-from tillwise.models.listing_sales.learner import to_units
-from tillwise.models.listing_sales.model import ListingModel
+from tillwise.models.listing_sales.learner import Learner, to_units
 from tillwise.models.listing_sales.rbf import Kernel
 from tillwise.models.noise import paired_margin
 
 _FOLDS = 5
 _ENOUGH = 3000  # rows held out, since a few best sellers sway the scores of fewer
-_LEAST_RESUMED = 40
-_NEIGHBOUR_ROWS = 10_000
+_LEAST_RESUMED = 200  # new rows: half of fewer could show little but noise
+_LEAST_LISTINGS = 20
+_TELLING = 0.9  # the share of distinct rows that attributes alone tell apart, if equal rows are to be copies
+_NEIGHBOUR_ROWS, _BLOCK = 10_000, 256
 _TOLERANCE = 0.05  # where sales really are linear, the regression is a little ahead
 _GATED = ("mean", "linear", "nearest_neighbours")
 
@@ -35,7 +36,7 @@ class Holdout:
         cls,
         rows: pd.DataFrame,
         folds: list[np.ndarray],
-        train: Callable[[pd.DataFrame], ListingModel],
+        train: Callable[[pd.DataFrame], Learner],
         kernel: Kernel,
         stream: tuple[np.ndarray, np.ndarray],
     ) -> Self:
@@ -43,8 +44,8 @@ class Holdout:
         x, y = stream
         answers, others = [], []
         for fold in folds:
-            model = train(rows.drop(rows.index[fold]))
-            answers.append(model.predict("sales", {"listings": rows.iloc[fold]}))
+            learner = train(rows.drop(rows.index[fold]))
+            answers.append(learner.predict(learner.encoder.encode(rows.iloc[fold])))
             others.append(_baselines(kernel, x, y, fold + len(y) - len(rows)))
         sales = rows["sales"].to_numpy()[np.concatenate(folds)]
         predictions = pd.concat(answers, ignore_index=True).assign(sales=sales)
@@ -76,13 +77,30 @@ class Holdout:
         return Check("held-out rows", True, f"{opening} stands beside the {theirs[best]:.4g} of {best}.")
 
 
-def draw_folds(count: int, seed: int, resumed: bool) -> list[np.ndarray]:
-    """Choose the positions to hold out. A resumed run holds out half of its new rows, if it has enough."""
-    order = np.random.default_rng(seed).permutation(count)
-    if resumed:
-        return [order[: min(count // 2, _ENOUGH)]] if count >= _LEAST_RESUMED else []
-    folds = [fold[:_ENOUGH] for fold in np.array_split(order, _FOLDS)]
-    return folds[: -(-_ENOUGH // len(folds[0]))]
+def listing_numbers(rows: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+    """Number the listings from 0. Rows are of one listing if they share an id, or are copies."""
+    numbers = pd.Series(np.arange(len(rows)))
+    attributes = pd.util.hash_pandas_object(pd.DataFrame(x).assign(none=0), index=False).to_numpy()
+    copies = numbers.groupby([attributes, rows["sales"].to_numpy()])
+    if len(np.unique(attributes)) >= _TELLING * copies.ngroups:  # coarse attributes match by chance
+        numbers = copies.transform("min")
+    if "listing_id" in rows:
+        numbers = numbers.groupby(rows["listing_id"].to_numpy()).transform("min").fillna(numbers)
+    return numbers.factorize()[0] if numbers.nunique() >= _LEAST_LISTINGS else np.arange(len(rows))
+
+
+def draw_folds(listings: np.ndarray, seed: int, resumed: bool) -> list[np.ndarray]:
+    """Choose the positions to hold out, by whole listings. A resumed run holds out half of its new ones."""
+    if resumed and len(listings) < _LEAST_RESUMED:
+        return []
+    count = listings.max() + 1
+    order, most = np.random.default_rng(seed).permutation(count), max(1, _ENOUGH * count // len(listings))
+    parts = np.array_split(order, 2)[:1] if resumed else np.array_split(order, _FOLDS)
+    parts = parts[: -(-most // len(parts[0]))]
+    # In a random order, so that runs of them are independent replicates, and with each listing's rows together.
+    ranks = np.argsort(order)[listings]
+    positions = np.argsort(ranks, kind="stable")
+    return [positions[np.isin(listings[positions], part[:most])] for part in parts]
 
 
 def _baselines(kernel: Kernel, x: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> pd.DataFrame:
@@ -91,11 +109,13 @@ def _baselines(kernel: Kernel, x: np.ndarray, y: np.ndarray, held_out: np.ndarra
 
     known = np.delete(np.arange(len(y)), held_out)
     design, near = design_matrix(x, len(y), kernel.numbers), known[:: len(known) // _NEIGHBOUR_ROWS + 1]
+    blocks = np.array_split(x[held_out], len(held_out) // _BLOCK + 1)
+    neighbours = [mean_of_nearest(kernel.distances(block, x[near]), y[near]) for block in blocks]
     regressors = {"linear": Ridge(), "boosting": HistGradientBoostingRegressor(random_state=0)}
     return pd.DataFrame(
         {
             "mean": y[known].mean(),
-            "nearest_neighbours": mean_of_nearest(kernel.distances(x[held_out], x[near]), y[near]),
+            "nearest_neighbours": np.concatenate(neighbours),
             **{
                 n: each.fit(design[known], y[known]).predict(design[held_out])
                 for n, each in regressors.items()

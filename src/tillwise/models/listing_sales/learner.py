@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from tillwise.errors import InputError
 from tillwise.models.listing_sales.encoder import Encoder
@@ -35,16 +36,12 @@ class Learner:
         rbf: RBF,
         trend: Trend,
         errors: Iterable[float] = (),
-        outcomes: Iterable[list[float]] = (),
+        outcomes: ArrayLike = (),
     ) -> None:
         self.settings, self.encoder, self.rbf, self.trend = settings, encoder, rbf, trend
         self.errors = deque(errors, maxlen=_RECENT)
         self._kept = settings.capacity if settings.mode == "auto" else _RECENT
-        self._outcomes = deque(outcomes, maxlen=self._kept)
-
-    @property
-    def outcomes(self) -> np.ndarray:
-        return np.array(self._outcomes).reshape(-1, 2)
+        self.outcomes = np.reshape(outcomes, (-1, 2))
 
     def predict(self, x: np.ndarray) -> pd.DataFrame:
         mean, variance = self.rbf.predict(x)
@@ -63,7 +60,7 @@ class Learner:
         trend = self.trend(x)
         forward = self.rbf.learn(x, y - trend)
         mean, variance = self.rbf.leave_one_out()
-        self._outcomes.extend(np.column_stack([mean + trend, y]).tolist())
+        self._keep(np.column_stack([mean + trend, y]))
         if self.rbf.kernel.drift:  # later rows would flatter a forecast
             (mean, variance), chosen = forward, np.arange(len(y))
         else:
@@ -76,7 +73,7 @@ class Learner:
         mean, variance = self.rbf.learn_one(x, y - trend)
         self.errors.append((y - trend - mean) / math.sqrt(variance))
         if held >= _LEAST_HELD:
-            self._outcomes.append([mean + trend, y])
+            self._keep([[mean + trend, y]])
 
     def learn(self, x: np.ndarray, sales: np.ndarray) -> None:
         """End as `replay` would, but predict only the rows whose errors and outcomes are kept."""
@@ -101,9 +98,9 @@ class Learner:
         low, high = (before.quantile(tail).to_numpy()[len(self.errors) :] for tail in self._tails)
         self.errors = deque(errors[-_RECENT:].tolist(), maxlen=_RECENT)
 
-        new, known = np.column_stack([mean, y])[counted], len(self._outcomes) + counted.cumsum() - counted
+        new, known = np.column_stack([mean, y])[counted], len(self.outcomes) + counted.cumsum() - counted
         factors = smearing_factors(mean, np.vstack([self.outcomes, new]), known, self._kept)
-        self._outcomes.extend(new[-self._kept :].tolist())
+        self._keep(new)
         return _answers(mean, variance, factors, low, high)
 
     def check_room(self, rows: int) -> None:
@@ -114,6 +111,9 @@ class Learner:
                 f"mode=incremental would hold {total:,} rows, and max_rows is {most:,}. "
                 "Train with mode=auto, which takes any number, or with a larger max_rows."
             )
+
+    def _keep(self, outcomes: ArrayLike) -> None:
+        self.outcomes = np.concatenate([self.outcomes, outcomes])[-self._kept :]
 
     @property
     def _tails(self) -> tuple[float, float]:

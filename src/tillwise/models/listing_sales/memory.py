@@ -12,9 +12,11 @@ import pandas as pd
 from tillwise.models.listing_sales.encoder import label
 from tillwise.models.listing_sales.settings import DataSettings
 from tillwise.models.listing_sales.spec import NOT_ATTRIBUTES
+from tillwise.preprocessing.attributes import sort_attributes
 
 _GOLDEN = (5**0.5 - 1) / 2
-_FREE_TEXT = 0.9  # the share of distinct cells above which text will never become a category
+# Text that is too varied to be a category may yet become one, unless its cells are nearly all unique, or long.
+_UNIQUE, _LONG, _LEAST_CELLS = 0.9, 30, 20
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,8 @@ class Memory:
     @classmethod
     def for_columns(cls, rows: pd.DataFrame, settings: DataSettings) -> Self:
         """Make an empty memory for the columns that could ever be learned from, constant ones too."""
-
-        def is_of_use(name: str, values: pd.Series) -> bool:
-            is_text = values.dtype.kind == "O" and name not in settings.levels
-            is_free_text = is_text and values.nunique() > max(2, _FREE_TEXT * values.count())
-            return values.dtype.kind != "M" and not is_free_text
-
-        attributes = rows.drop(columns=[*NOT_ATTRIBUTES, *settings.ignore], errors="ignore")
-        kept = [name for name in attributes if is_of_use(name, attributes[name])]
+        useless = [*rows.select_dtypes(["datetime", "datetimetz"]), *free_text(rows, settings), *settings.ignore]
+        kept = [name for name in rows if name not in {*NOT_ATTRIBUTES, *useless}]
         return cls(rows.filter([*kept, "observed_at", "sales"])[:0])
 
     @property
@@ -79,6 +75,19 @@ class Memory:
         return replace(self, rows=self.rows.drop(columns=columns, errors="ignore"))
 
 
+def free_text(rows: pd.DataFrame, settings: DataSettings) -> list[str]:
+    """Name the columns of titles, notes or ids, which are never learned from and so never stored."""
+
+    def is_free(cells: pd.Series) -> bool:
+        if len(cells) < _LEAST_CELLS:
+            return False
+        return cells.nunique() > _UNIQUE * len(cells) or cells.astype("str").str.len().median() > _LONG
+
+    text = rows[[name for name in rows if rows[name].dtype.kind == "O"]]
+    unused = sort_attributes(text, skip=[*NOT_ATTRIBUTES, *settings.levels]).ignored
+    return [name for name in unused if rows[name].nunique() > 1 and is_free(rows[name].dropna())]
+
+
 def has_times(rows: pd.DataFrame) -> bool:
     """Say whether the rows were observed at different times. One date on every row tells nothing."""
     return "observed_at" in rows and rows["observed_at"].nunique() > 1
@@ -94,13 +103,13 @@ def representative(places: np.ndarray, count: int) -> np.ndarray:
 
 
 def refit_points(count: int, capacity: int) -> tuple[int, int]:
-    """Give the last point up to `count` rows and the next. Each is a quarter more rows, or of `capacity`."""
+    """Give the last point up to `count` rows and the next: a quarter more rows, then half of `capacity`."""
     last = 0
     while last < capacity:
         following = min(last + max(1, last // 4), capacity + 1)
         if following > count:
             return last, following
         last = following
-    step = capacity // 4
+    step = capacity // 2
     last += (count - last) // step * step
     return last, last + step

@@ -17,7 +17,7 @@ from tillwise.models.listing_sales.rbf import RBF, Kernel
 from tillwise.models.listing_sales.seen import SeenRows
 from tillwise.models.listing_sales.settings import ListingSettings
 from tillwise.models.listing_sales.spec import KEYS
-from tillwise.models.listing_sales.stream import RefittingStream, Stream, fit_learner
+from tillwise.models.listing_sales.stream import RefittingStream, Stream, served_learner
 from tillwise.models.listing_sales.trend import Trend
 
 _MIGRATED_ROWS = 2000  # bounds the time that it takes to load a version of format 1
@@ -72,24 +72,23 @@ class ListingModel(Model):
 
     def after_learning(self, rows: pd.DataFrame) -> Self:
         """Give the model to serve once it has learned these rows too."""
-        settings, seen = self.settings, self.seen.including(rows)
-        if settings.mode != "auto":
-            stream = self.new_stream()
-            stream.learn(rows)
-            return self.of(stream.learner, stream.memory, seen)
-        memory = self.memory.including(rows, settings.capacity)
-        if memory.has_times:
-            return self.of(RefittingStream(settings, memory).learner, memory, seen)
-        # Without times, the last rows are only those that were sorted last, so all are fitted together.
-        return self.of(fit_learner(settings, memory, settings.capacity), memory, seen)
+        return self.of(*self.learn(rows), self.seen.including(rows))
+
+    def learn(self, rows: pd.DataFrame) -> tuple[Learner, Memory]:
+        """Give the learner and the memory of `after_learning`."""
+        if self.settings.mode == "auto":
+            memory = self.memory.including(rows, self.settings.capacity)
+            return served_learner(self.settings, memory), memory
+        stream = self.new_stream()
+        stream.learn(rows)
+        return stream.learner, stream.memory
 
     def new_learner(self) -> Learner:
         """Make a learner that answers as the model does, and leaves the model as it is."""
         kernel = Kernel(self.settings.kernel, self.scales, self.encoder.numbers, self.drift)
         rbf = RBF(kernel, self.ridge, self.settings.capacity)
         rbf.hold(self.x, self.y - self.trend(self.x))
-        errors, outcomes = self.errors.tolist(), self.outcomes.tolist()
-        return Learner(self.settings, self.encoder, rbf, self.trend, errors, outcomes)
+        return Learner(self.settings, self.encoder, rbf, self.trend, self.errors.tolist(), self.outcomes)
 
     def new_stream(self) -> Stream:
         """Take up the stream where the model left it."""

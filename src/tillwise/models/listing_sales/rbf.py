@@ -138,14 +138,14 @@ class RBF:
         """Give the mean and variance at each row held, as predicted from the others about the same m."""
         self._factor_held_rows()
         held = slice(len(self.y))
-        inverse = lapack.dtrtri(np.triu(self._factor[held, held]).T, lower=True, overwrite_c=True)[0]  # U⁻ᵀ
+        inverse = lapack.dtrtri(self._factor[held, held].T, lower=True)[0]  # U⁻ᵀ
         precision = np.einsum("ij,ij->j", inverse, inverse)
         return self.y - self._centred() @ inverse / precision, 1 / precision
 
     def learn_one(self, x: np.ndarray, y: float) -> tuple[float, float]:
         """Learn a row in O(n²), and return the mean and variance that were predicted for it."""
         self._factor_held_rows()
-        self._reserve(len(self.y) + 1)
+        self.reserve(len(self.y) + 1)
         k_star = self.kernel.after(self.x, x[None])[0]
         y_left, one_left, variance = _kernels.append(self._factor, self._z, k_star, y, 1 + self.ridge)
         mean = y - y_left + self.mean * one_left
@@ -193,7 +193,7 @@ class RBF:
 
     def _factor_held_rows(self) -> None:
         """Border the factor, a block at a time, with the rows that it lacks."""
-        self._reserve(len(self.y))
+        self.reserve(len(self.y))
         while self._factored < len(self.y):
             old, new = slice(self._factored), slice(self._factored, min(self._factored + _BLOCK, len(self.y)))
             whitened = _whiten(self._factor, self.kernel.along(self.x, new, old).T)
@@ -206,7 +206,8 @@ class RBF:
             self._z[new] = _whiten(corner, _targets(self.y[new]) - whitened.T @ self._z[old])
             self._factored = new.stop
 
-    def _reserve(self, rows: int) -> None:
+    def reserve(self, rows: int) -> None:
+        """Make room in the factor for this many rows, so that it need not be copied on the way."""
         if rows > len(self._z):
             size, kept = min(self.capacity + 1, rows + rows // 4 + 16), slice(self._factored)
             factor, z = np.zeros((size, size)), np.zeros((size, 2))

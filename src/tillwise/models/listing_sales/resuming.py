@@ -9,6 +9,7 @@ from tillwise.errors import InputError
 from tillwise.models.contract import Model
 from tillwise.models.listing_sales.encoder import Encoder, leaks_among
 from tillwise.models.listing_sales.leaks import Leaks, find_leaks
+from tillwise.models.listing_sales.memory import free_text
 from tillwise.models.listing_sales.model import ListingModel
 from tillwise.models.listing_sales.seen import require
 from tillwise.models.listing_sales.settings import ListingSettings
@@ -18,17 +19,18 @@ def resume(settings: ListingSettings, champion: Model | None, rows: pd.DataFrame
     """Give the version ready for `rows`. One that learned a leak is refused, since its scales lean on it."""
     model = _checked(settings, champion)
     trust = list(dict.fromkeys([*model.settings.trust, *settings.trust]))
-    leaks = {
-        name: how for name, how in learned_leaks(model, new_rows(model, rows)).items() if name not in trust
-    }
+    new = new_rows(model, rows)
+    leaks = {name: how for name, how in learned_leaks(model, new).items() if name not in trust}
     for name, how in leaks.items():
         if name in model.encoder.sources:
             raise InputError(
                 f"The champion learned from '{name}', but {how}. Train afresh without resume, which "
                 "leaves it out. If it is known before the sales are, name it in the setting 'trust'."
             )
-    # A column that was never used may be dropped from the export, or begin to give sales away.
-    memory = model.memory.without([*leaks, *model.memory.rows.columns.difference(rows.columns)])
+    # A column that was never used may be dropped from the export, give sales away, or fill with free text.
+    kept = model.memory.rows.columns
+    unused = new[new.columns.intersection(kept).difference(model.encoder.sources)]
+    memory = model.memory.without([*leaks, *kept.difference(rows.columns), *free_text(unused, model.settings)])
     return replace(model, settings=model.settings.model_copy(update={"trust": trust}), memory=memory)
 
 

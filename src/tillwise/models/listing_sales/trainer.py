@@ -11,7 +11,7 @@ from tillwise.models.listing_sales.dataset import ListingDataset
 from tillwise.models.listing_sales.drivers import driver
 from tillwise.models.listing_sales.encoder import choose_attributes, leaks_among
 from tillwise.models.listing_sales.evaluation import accuracy, baselines, importance, score, update_times
-from tillwise.models.listing_sales.holdout import Holdout, draw_folds
+from tillwise.models.listing_sales.holdout import Holdout, draw_folds, listing_numbers
 from tillwise.models.listing_sales.leaks import Leaks
 from tillwise.models.listing_sales.learner import Learner, to_units
 from tillwise.models.listing_sales.memory import Memory, has_times
@@ -21,7 +21,7 @@ from tillwise.models.listing_sales.resuming import known_rows, learned_leaks, ne
 from tillwise.models.listing_sales.seen import SeenRows
 from tillwise.models.listing_sales.settings import WINDOW, ListingSettings
 from tillwise.models.listing_sales.spec import KEYS
-from tillwise.models.listing_sales.stream import RefittingStream, Stream
+from tillwise.models.listing_sales.stream import RefittingStream, Stream, served_learner
 from tillwise.models.listing_sales.warmup import Hyperparameters, is_ranking, maximise_likelihood
 
 _PROGRESS_ROWS = 10_000
@@ -110,22 +110,26 @@ class ListingTrainer(Trainer[ListingDataset, ListingSettings, ListingModel]):
         kernel: Kernel,
         stream: tuple[np.ndarray, np.ndarray],
     ) -> Holdout | None:
-        def train(rows: pd.DataFrame) -> ListingModel:
+        def train(rows: pd.DataFrame) -> Learner:
             if settings.resumes:
-                return held_out.after_learning(rows)
+                return held_out.learn(rows)[0]
+            if settings.mode == "auto":  # what it serves owes nothing to the warm-up
+                return served_learner(settings, self._new_memory(settings).including(rows, settings.capacity))
             warmup = len(rows) * len(self.dataset.split()[0]) // len(self.dataset.rows)
-            return self._warmed_up(settings, rows[:warmup]).after_learning(rows[warmup:])
+            return self._warmed_up(settings, rows[:warmup]).learn(rows[warmup:])[0]
 
         rows = self._test_rows(settings, held_out) if settings.resumes else self.dataset.rows
-        folds = draw_folds(len(rows), settings.seed, settings.resumes)
+        listings = listing_numbers(rows, stream[0][-len(rows) :])
+        folds = draw_folds(listings, settings.seed, settings.resumes)
         return Holdout.run(rows, folds, train, kernel, stream) if folds else None
+
+    def _new_memory(self, settings: ListingSettings) -> Memory:
+        return Memory.for_columns(self.dataset.rows, settings.without(self._find_leaks(settings)))
 
     def _warmed_up(self, settings: ListingSettings, warmup: pd.DataFrame) -> ListingModel:
         honest = settings.without(self._find_leaks(settings))
         if settings.mode == "auto":
-            stream: Stream = RefittingStream.of(
-                settings, Memory.for_columns(self.dataset.rows, honest), warmup
-            )
+            stream: Stream = RefittingStream.of(settings, self._new_memory(settings), warmup)
             attributes, _ = choose_attributes(self.dataset.rows, honest)
         else:
             stream = Stream(

@@ -1,13 +1,14 @@
 """Fits what stays fixed between refits: the encoder, the trend, and the scales, the drift and λ."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tillwise.models.listing_sales.encoder import Encoder
 from tillwise.models.listing_sales.learner import Learner
@@ -18,6 +19,7 @@ from tillwise.models.listing_sales.trend import Trend
 
 _MOST_ROWS = 3000
 _BLOCK = 600  # runs of about a window count as independent, so the cost is linear
+_REFIT_BLOCK = 200  # shorter runs do where each holds listings that are alike
 _PRIOR = 0.5  # the pull of each logarithm to its start, which steadies a short warm-up
 # What a trend leaves is mostly noise, so a refit pulls harder, until it has many more rows than these.
 _REFIT_PRIOR, _FEW_ROWS = 10.0, 1200
@@ -70,7 +72,7 @@ class Hyperparameters:
         order = np.argsort(np.broadcast_to(trend(x), len(y)), kind="stable")
         sample, x, left = sample.take(order), x[order], (y - trend(x))[order]
         prior = np.full(x.shape[1] + 1, _REFIT_PRIOR * min(1, _FEW_ROWS / len(y)) ** 2)
-        still = maximise_likelihood(settings.kernel, x, left, encoder.numbers, prior)
+        still = maximise_likelihood(settings.kernel, x, left, encoder.numbers, prior, _REFIT_BLOCK)
         # In a dated stream, what looks like noise so far may be the start of a drift.
         if not timed and still.cost > _cost_of_noise(left) - _EVIDENCE:
             still = still._replace(ridge=max(still.ridge, _NOISE_RIDGE))
@@ -80,7 +82,7 @@ class Hyperparameters:
             unit = max(_DRIFT_ROWS, memory.count / 10)
             placed = np.column_stack([places.transform("mean") / unit, x])
             scales, ridge, cost = maximise_likelihood(
-                settings.kernel, placed, left, encoder.numbers + 1, np.append(_PRIOR, prior)
+                settings.kernel, placed, left, encoder.numbers + 1, np.append(_PRIOR, prior), _REFIT_BLOCK
             )
             if cost < still.cost - _EVIDENCE:
                 return cls(encoder, scales[1:], ridge, float(scales[0]) / unit, trend)
@@ -107,10 +109,10 @@ def is_ranking(sales: np.ndarray) -> bool:
 
 
 def maximise_likelihood(
-    name: str, x: np.ndarray, y: np.ndarray, numbers: int, prior: float | np.ndarray = _PRIOR
+    name: str, x: np.ndarray, y: np.ndarray, numbers: int, prior: float | np.ndarray = _PRIOR, block: int = _BLOCK
 ) -> Likeliest:
     """Find the scales and λ under which these rows are likeliest."""
-    blocks = _blocks(np.column_stack([x, y]))
+    blocks = _blocks(np.column_stack([x, y]), block)
     start = np.log([*(0.3 * _equal_scales(x.shape[1])), 0.05])
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -123,7 +125,7 @@ def maximise_likelihood(
     bounds = [(-10.0, 3.0)] * (len(start) - 1) + [(np.log(1e-4), np.log(100))]
     options = {"maxiter": 40, "ftol": 1e-5}
     # NumPy and SciPy each bring a BLAS, and here the idle one's threads would spin while the other works.
-    with threadpool_limits(1, "blas"):
+    with _thread_pools().limit(limits=1, user_api="blas"):
         found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return Likeliest(np.exp(found.x[:-1]), float(np.exp(found.x[-1])), float(found.fun))
 
@@ -154,11 +156,17 @@ def negative_log_marginal_likelihood(
 
 def _cost_of_noise(y: np.ndarray) -> float:
     """Give what `maximise_likelihood` minimises, for rows that say nothing of each other."""
-    return sum(len(block) / 2 * np.log(len(block) * block.var() + 1e-12) for block in _blocks(y))
+    return sum(len(block) / 2 * np.log(len(block) * block.var() + 1e-12) for block in _blocks(y, _REFIT_BLOCK))
 
 
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // _BLOCK))
+def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.array_split(rows, -(-len(rows) // size))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Search the loaded libraries once, since that takes longer than a small fit."""
+    return ThreadpoolController()
 
 
 def _equal_scales(features: int) -> np.ndarray:
