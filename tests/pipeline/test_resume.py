@@ -145,8 +145,9 @@ def add(parent, passed=True, synthetic=False):
 
 
 @pytest.fixture
-def line():
+def line(monkeypatch):
     """Version 1 is the champion, and 2, 3 and 4 each carry on from the one before."""
+    monkeypatch.setattr(Registry, "damage", lambda *_, **__: "")  # these versions have no files
     aliases.promote(KIND, add(None))
     for parent in (1, 2, 3):
         add(parent)

@@ -112,7 +112,8 @@ def test_ignoring_one_side_neither_hides_nor_blames_the_other(listings):
 
 
 def test_shopee_scores_with_revenue_as_it_does_without(shopee, evaluate):
-    usual, result = evaluate(shopee), evaluate(shopee.assign(revenue=revenue(shopee)))
+    rows = shopee[::12]
+    usual, result = evaluate(rows), evaluate(rows.assign(revenue=revenue(rows)))
     assert (result.metrics, result.baselines) == (usual.metrics, usual.baselines)
     assert "Left out for giving sales away: 'revenue'." in result.headline
 

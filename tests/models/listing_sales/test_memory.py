@@ -111,12 +111,12 @@ def test_the_report_gives_each_drivers_direction_and_the_bias_of_totals(train):
     assert sections["How the totals add up"][1].rows[0][1] == f"{rows['sales'][120:].sum():,.0f}"
 
 
-def test_errors_that_no_refit_calms_set_off_few_refits(monkeypatch):
-    rows, settings = dated(shop(3000)), ListingSettings(max_rows=2000)
-    rows["sales"] *= np.exp(np.random.default_rng(0).normal(0, 3, 30).repeat(100))
-    stream = RefittingStream.of(settings, Memory.for_columns(rows, settings), rows[:2001])
+def test_errors_that_keep_jumping_set_off_few_refits(monkeypatch):
+    rows, settings = dated(shop(1800)), ListingSettings(max_rows=1200)
+    rows["sales"] *= np.exp(np.append(np.zeros(12), [1, 3, 7, 15, 0, 25]).repeat(100))
+    stream = RefittingStream.of(settings, Memory.for_columns(rows, settings), rows[:1201])
     monkeypatch.setattr(Hyperparameters, "refit", refit := Mock(wraps=Hyperparameters.refit))
-    stream.replay(rows[2001:])
+    stream.replay(rows[1201:])
     assert refit.call_count == 2
 
 

@@ -17,9 +17,18 @@ def test_factors_find_the_lognormal_mean_at_each_size():
     assert factors == pytest.approx(np.exp([1 / 2, 0.3**2 / 2]), rel=0.03)
 
 
+def test_one_freak_seller_hardly_moves_the_mean_of_the_others():
+    logs = np.random.default_rng(0).uniform(1, 6, 300)
+    usual = np.column_stack([logs, np.random.default_rng(1).normal(logs, 0.3)])
+    freak = np.vstack([usual, [3, np.log(5e6)]])
+    totals = [smearing_factors(logs, o, np.array([len(o)]), 500) @ np.exp(logs) for o in (usual, freak)]
+    assert totals[0] < totals[1] < 1.15 * totals[0]
+
+
 def test_running_factors_equal_those_of_each_stretch_alone():
     logs = np.random.default_rng(0).uniform(-1, 9, 300)
     outcomes = np.column_stack([logs, abs(np.random.default_rng(1).normal(logs))])
+    outcomes[[0, 90, 120], 1] = 12, 14, 11
     stretches = [outcomes[max(0, row - 50) : row] for row in range(300)]
     alone = [smearing_factors(logs[[n]], s, np.array([len(s)]), 50)[0] for n, s in enumerate(stretches)]
     np.testing.assert_allclose(smearing_factors(logs, outcomes, np.arange(300), 50), alone, 1e-7)

@@ -22,7 +22,7 @@ def test_accuracy_and_coverage_on_shopee(real_data, evaluate):
     result = evaluate(rows)
     assert len(result.predictions) == 2449
     assert result.metrics["rmsle"] <= 0.70
-    assert result.metrics["holdout_rmsle"] <= 0.70 and result.checks[0].passed
+    assert result.metrics["holdout_rmsle"] <= 0.69 and result.checks[0].passed
     assert max(abs(result.metrics[name]) for name in ("total_bias", "holdout_total_bias")) < 0.1
     assert 0.77 <= result.metrics["interval_coverage"] <= 0.83
     assert result.metrics["rmsle"] < min(scores["rmsle"] for scores in result.baselines.values())
@@ -31,7 +31,7 @@ def test_accuracy_and_coverage_on_shopee(real_data, evaluate):
 
 def test_it_finds_what_the_sample_shop_plants(typed, train):
     rows = typed(ListingDataset.sample(Shop())["listings"])
-    trainer, trained = train(rows)
+    trainer, trained = train(rows, max_rows=1000)
     result, final = trainer.evaluate(trained, Callbacks()), trained.final
     shares = importance(final.new_learner(), final.x, seed=0)
     assert (shares.index[0], shares.index[-1]) == ("favourites", "images")

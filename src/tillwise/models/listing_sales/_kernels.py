@@ -1,4 +1,4 @@
-"""The compiled loops: distances, Cholesky updates, the lattice filter and recursive least squares.
+"""The compiled loops: distances, Cholesky updates, the lattice filter, least squares and running maxima.
 
 `rbf` explains `factor`, `z`, `k_star` and innovations. A factor sits in the top left corner of a larger
 array, and has zeros below its diagonal.
@@ -143,3 +143,20 @@ def recursive_least_squares(design: np.ndarray, y: np.ndarray, drift: float) -> 
                 covariance[i, j] -= gain[i] * gain[j] * (1 / variance)
             covariance[i, i] += drift
     return predicted
+
+
+@njit(cache=True)
+def two_largest(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Give the positions of the largest value and the next in each stretch, or −1. Stretches move forward."""
+    found = np.empty((2, len(stops)), np.int64)
+    first, second, scanned = -1, -1, 0
+    for n in range(len(stops)):
+        if min(first, second) < starts[n]:
+            first, second, scanned = -1, -1, starts[n]
+        for i in range(scanned, stops[n]):
+            if first < 0 or values[i] >= values[first]:
+                first, second = i, first
+            elif second < 0 or values[i] >= values[second]:
+                second = i
+        found[0, n], found[1, n], scanned = first, second, stops[n]
+    return found

@@ -22,7 +22,9 @@ _LEAST_RESUMED = 200  # new rows: half of fewer could show little but noise
 _LEAST_LISTINGS = 20
 _TELLING = 0.9  # the share of distinct rows that attributes alone tell apart, if equal rows are to be copies
 _NEIGHBOUR_ROWS, _BLOCK = 10_000, 256
-_TOLERANCE = 0.05  # where sales really are linear, the regression is a little ahead
+# The stream settles close contests, under gate_tolerance. This check is for a model that the stream flatters,
+# so it allows more than the 6% by which an RBF without a trend trails a regression on exactly linear sales.
+_TOLERANCE = 0.1
 _GATED = ("mean", "linear", "nearest_neighbours")
 
 

@@ -29,7 +29,11 @@ class Memory:
     @classmethod
     def for_columns(cls, rows: pd.DataFrame, settings: DataSettings) -> Self:
         """Make an empty memory for the columns that could ever be learned from, constant ones too."""
-        useless = [*rows.select_dtypes(["datetime", "datetimetz"]), *free_text(rows, settings), *settings.ignore]
+        useless = [
+            *rows.select_dtypes(["datetime", "datetimetz"]),
+            *free_text(rows, settings),
+            *settings.ignore,
+        ]
         kept = [name for name in rows if name not in {*NOT_ATTRIBUTES, *useless}]
         return cls(rows.filter([*kept, "observed_at", "sales"])[:0])
 

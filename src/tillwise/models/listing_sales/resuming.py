@@ -30,7 +30,9 @@ def resume(settings: ListingSettings, champion: Model | None, rows: pd.DataFrame
     # A column that was never used may be dropped from the export, give sales away, or fill with free text.
     kept = model.memory.rows.columns
     unused = new[new.columns.intersection(kept).difference(model.encoder.sources)]
-    memory = model.memory.without([*leaks, *kept.difference(rows.columns), *free_text(unused, model.settings)])
+    memory = model.memory.without(
+        [*leaks, *kept.difference(rows.columns), *free_text(unused, model.settings)]
+    )
     return replace(model, settings=model.settings.model_copy(update={"trust": trust}), memory=memory)
 
 

@@ -109,7 +109,12 @@ def is_ranking(sales: np.ndarray) -> bool:
 
 
 def maximise_likelihood(
-    name: str, x: np.ndarray, y: np.ndarray, numbers: int, prior: float | np.ndarray = _PRIOR, block: int = _BLOCK
+    name: str,
+    x: np.ndarray,
+    y: np.ndarray,
+    numbers: int,
+    prior: float | np.ndarray = _PRIOR,
+    block: int = _BLOCK,
 ) -> Likeliest:
     """Find the scales and λ under which these rows are likeliest."""
     blocks = _blocks(np.column_stack([x, y]), block)
@@ -156,7 +161,9 @@ def negative_log_marginal_likelihood(
 
 def _cost_of_noise(y: np.ndarray) -> float:
     """Give what `maximise_likelihood` minimises, for rows that say nothing of each other."""
-    return sum(len(block) / 2 * np.log(len(block) * block.var() + 1e-12) for block in _blocks(y, _REFIT_BLOCK))
+    return sum(
+        len(block) / 2 * np.log(len(block) * block.var() + 1e-12) for block in _blocks(y, _REFIT_BLOCK)
+    )
 
 
 def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
