@@ -84,6 +84,19 @@ def test_memory_is_bounded_and_does_not_depend_on_how_the_stream_is_cut(seed):
         assert last <= count < following == refit_points(following, capacity)[0]
 
 
+def test_an_undated_stream_keeps_count_far_past_max_rows():
+    rows, settings = shop(400), ListingSettings(max_rows=40)
+    empty = Memory.for_columns(rows, settings)
+    assert all(empty.including(rows[:count], 40).count == count for count in range(1, 400))
+    replayed, skipped = (
+        RefittingStream.of(settings, empty, rows[:30]),
+        RefittingStream.of(settings, empty, rows),
+    )
+    replayed.replay(rows[30:])
+    np.testing.assert_array_equal(replayed.memory.places, skipped.memory.places)
+    np.testing.assert_allclose(replayed.learner.rbf.y, skipped.learner.rbf.y)
+
+
 def test_the_gate_sees_that_a_window_on_a_sorted_export_would_serve_badly(evaluate):
     rows = shop(400).sort_values(["kind", "sales"])
     windowed, usual = evaluate(rows, window=50), evaluate(rows)

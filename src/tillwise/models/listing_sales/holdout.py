@@ -99,7 +99,7 @@ def draw_folds(listings: np.ndarray, seed: int, resumed: bool) -> list[np.ndarra
     order, most = np.random.default_rng(seed).permutation(count), max(1, _ENOUGH * count // len(listings))
     parts = np.array_split(order, 2)[:1] if resumed else np.array_split(order, _FOLDS)
     parts = parts[: -(-most // len(parts[0]))]
-    # In a random order, so that runs of them are independent replicates, and with each listing's rows together.
+    # In a random order with each listing's rows together, so that runs of them are independent replicates.
     ranks = np.argsort(order)[listings]
     positions = np.argsort(ranks, kind="stable")
     return [positions[np.isin(listings[positions], part[:most])] for part in parts]

@@ -15,7 +15,7 @@ from tillwise.models.listing_sales.spec import NOT_ATTRIBUTES
 from tillwise.preprocessing.attributes import sort_attributes
 
 _GOLDEN = (5**0.5 - 1) / 2
-# Text that is too varied to be a category may yet become one, unless its cells are nearly all unique, or long.
+# Text that is too varied for a category may yet become one, unless it is nearly all unique, or long.
 _UNIQUE, _LONG, _LEAST_CELLS = 0.9, 30, 20
 
 
@@ -50,7 +50,8 @@ class Memory:
         """Add rows, and drop those that neither the last refit nor any later one can use."""
         places = np.append(self.places, self.count + np.arange(len(rows)))
         refitted, _ = refit_points(self.count + len(rows), capacity)
-        kept = places >= refitted - capacity * ("observed_at" in self.rows)
+        # The row just before the refit stays even without times, since `count` is read from its place.
+        kept = places >= refitted - (capacity if "observed_at" in self.rows else 1)
         kept[representative(places[places < refitted], capacity)] = True
         return replace(self, rows=self.followed_by(rows)[kept].reset_index(drop=True), places=places[kept])
 
