@@ -172,6 +172,12 @@ def test_other_tables_are_left_alone(database):
     assert (ids(f"{database}#kept"), len(ids(f"{database}#scores"))) == (["mine"], 2)
 
 
+def test_our_table_gains_a_new_output(database):
+    write_table(SCORES, f"{database}#widened")
+    write_table(SCORES.assign(**{"share %": 0.5}), f"{database}#widened")
+    assert read_table(f"{database}#widened", IDS).frame["share %"].tolist() == [0.5, 0.5]
+
+
 def test_the_refusal_of_other_columns_gives_statements_that_mend_the_table(database):
     write_table(SCORES.assign(gone=1), f"{database}#mended")
     wider = SCORES.assign(**{"previous segment": 2})

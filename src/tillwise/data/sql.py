@@ -181,25 +181,27 @@ def write_table(frame: pd.DataFrame, destination: str) -> None:
         existing = _our_columns(connection, schema, name, destination)
         if existing is None:
             table.create(connection)
-        elif set(existing) != set(frame.columns):
-            statements = _alterations(table, existing, connection.dialect)
-            raise InputError(
-                f"{redact(destination)} holds results with other columns. Choose another table or, to keep "
-                f"this one with its views and grants, run: {statements}"
-            )
         else:
+            statements = _alterations(table, existing, connection.dialect)
+            if set(existing) - set(frame.columns):
+                raise InputError(
+                    f"{redact(destination)} holds results with other columns. Choose another table or, to "
+                    f"keep this one with its views and grants, run: {'; '.join(statements)};"
+                )
+            for statement in statements:  # which only add, as when a model has gained an output
+                connection.exec_driver_sql(statement)
             connection.execute(table.delete())
         _insert(connection, table, frame)
         connection.commit()
 
 
-def _alterations(table: sa.Table, existing: list[str], dialect: sa.Dialect) -> str:
+def _alterations(table: sa.Table, existing: list[str], dialect: sa.Dialect) -> list[str]:
     """Write the statements that would turn the `existing` columns into those of `table`."""
     names = dialect.identifier_preparer
     added = [column for column in table.columns if column.name not in existing]
     changes = [f"ADD COLUMN {names.quote(c.name)} {c.type.compile(dialect)}" for c in added]
     changes += [f"DROP COLUMN {names.quote(name)}" for name in existing if name not in table.columns]
-    return " ".join(f"ALTER TABLE {names.format_table(table)} {change};" for change in changes)
+    return [f"ALTER TABLE {names.format_table(table)} {change}" for change in changes]
 
 
 def _target(destination: str) -> tuple[str | None, str]:
