@@ -96,8 +96,8 @@ def against_river(rows: pd.DataFrame) -> Race:
         np.savez(path, x=warm.encoder.encode(rows), y=np.log1p(rows["sales"]))
         river = run_peer("river_tree.py", path, WARMUP)
     workload = (
-        f"the last {len(answer):,} rows of shopee_listings, numbers only, at window {WINDOW}, on one core each; "
-        f"RMSLE {accuracy(answer)['rmsle']:.3f} against {river['rmsle']:.3f}"
+        f"the last {len(answer):,} rows of shopee_listings, numbers only, at window {WINDOW}, "
+        f"on one core each; RMSLE {accuracy(answer)['rmsle']:.3f} against {river['rmsle']:.3f}"
     )
     return Race("listing_replay_river", "river Hoeffding tree", seconds, river["seconds"], workload)
 
