@@ -100,7 +100,7 @@ def _baseline_checks(job: Job, record: Record, objective: Objective) -> Iterator
         yield Check("trivial baseline", False, reason, objective.only_for)
         return
     # A resumed model has proved itself before, and a few new rows could never prove it again.
-    passed = trivial.lead > (0 if job.data_settings.resumes else trivial.noise)
+    passed = trivial.is_within(0) if job.data_settings.resumes else trivial.lead > trivial.noise
     reason = trivial.sentence() + " It does not beat it, so it has found nothing." * (not passed)
     yield Check("trivial baseline", passed, reason, objective.only_for)
 
