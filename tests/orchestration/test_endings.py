@@ -45,7 +45,8 @@ def test_a_run_that_is_marked_failed_stays_failed_until_it_is_carried_on(stack):
         mark_failed(stack, run)
     stack.finish(run, "failed")
     assert status("east")["versions"] == [] and statuses() == ["FAILED"]
-    assert "The task register failed" in runs("east", role="model")[0].data.tags["mlflow.note.content"]
+    # The stopped task and close_run each name it, and either may be first.
+    assert "task register" in runs("east", role="model")[0].data.tags["mlflow.note.content"]
 
     clear(stack, run, "register", downstream=True)
     stack.finish(run)

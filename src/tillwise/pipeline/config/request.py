@@ -161,8 +161,8 @@ def _pairs(items: Iterable[str], form: str) -> dict[str, str]:
     for item in items:
         key, _, value = (part.strip() for part in item.partition("="))
         if not key or not value or "://" in key or has_password(key):
-            start, url, _ = redact(item).partition("://")  # the rest may hold a password
-            raise InputError(f"Write '{start}{url and '://…'}' as {form}.")
+            start, url, _ = item.partition("://")  # the rest may hold a password
+            raise InputError(f"Write '{redact(start)}{url and '://…'}' as {form}.")
         if key in pairs:
             raise InputError(f"'{key}' is given twice. Give it once.")
         pairs[key] = value
