@@ -4,14 +4,20 @@ import random
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from tests.support import SEGMENTS, cli, runs, three_groups
+from tillwise.data.ledger.schema import orders_in_place_of
+from tillwise.data.read import read_table
 from tillwise.data.sources import split_sheet
 from tillwise.errors import InputError
+from tillwise.models.stored import read_manifest
 from tillwise.pipeline import uploads
 from tillwise.pipeline.maintenance import CLAIMS_KEPT_DAYS, clean
 from tillwise.pipeline.reviewing import review
 from tillwise.pipeline.uploads import Draft
+from tillwise.tracking.registry import Registry
 
 
 def draft_of(model, table, text, name="export.csv", **others):
@@ -80,4 +86,41 @@ def test_dates_across_the_top_need_no_mapping():
         draft_of("store_forecast", "sales", "\n".join(map(",".join, rows)), settings={"horizon": "2"})
     )
     assert (found.problems, found.values) == ([], {"horizon": 2})
-    assert found.columns == {"sales": {"product_id": "product_id"}}
+    assert found.columns == {"sales": {"product_id": "product_id", "date": "date", "units": "units"}}
+
+
+def test_a_mapping_to_a_header_that_the_file_lacks_is_shown_so_that_it_can_be_taken_back():
+    text, columns = "date,units\n2024-01-01,1\n", {"sales": {"store_id": "Branch"}}
+    found = review(draft_of("store_forecast", "sales", text, columns=columns))
+    assert "no column 'Branch'" in found.problems[0] and found.columns["sales"]["store_id"] == "Branch"
+
+
+@pytest.mark.parametrize("header", ["store_id", "Store ID"])
+def test_a_column_that_training_left_unmapped_is_not_guessed_at_scoring(header):
+    table = orders_in_place_of("sales")
+    rows = pd.DataFrame({"product_id": ["a"], "ordered_at": ["2024-01-31"], header: ["north"]})
+    assert "store_id" in read_table(rows, table).frame
+    assert "store_id" not in read_table(rows, table, {"store_id": ""}).frame
+    assert "store_id" not in read_table(rows, table, remembered={"store_id": ""}).frame
+    assert "store_id" in read_table(rows, table, {"store_id": header}, remembered={"store_id": ""}).frame
+    with pytest.raises(InputError, match="no column 'product_id'"):
+        read_table(rows, table, {"product_id": ""})
+
+
+def test_an_upload_is_recorded_by_its_name_which_is_taken_for_no_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = three_groups().to_csv(index=False)
+    source = draft_of(SEGMENTS, "products", text, "week.csv").sources["products"]
+    given = ("--input", f"products={source}")
+    cli("run", SEGMENTS, *given, "--column", "products.name=", "--trials", 0, "--set", "k=3")
+    cli("score", SEGMENTS, *given, "--out", "week.csv")
+    (run,) = runs(role="model")
+    report = Path(run.info.artifact_uri.removeprefix("file://"), "report.html").read_text()
+    recorded = [
+        report,
+        run.inputs.dataset_inputs[0].dataset.source,
+        str(runs(f"{SEGMENTS}_score")[0].data.params),
+    ]
+    assert all("week.csv" in each and "uploads/" not in each for each in recorded)
+    with Registry(SEGMENTS).files(1) as folder:
+        assert read_manifest(folder).columns["products"]["name"] == ""

@@ -76,17 +76,19 @@ def match_columns(
 ) -> Matching:
     """Match headers to names: declared columns first, in their order, then attributes in the file's.
 
-    `filled` counts each column's filled cells, if they are at hand.
+    A name mapped to "" takes no column. `filled` counts each column's filled cells, if they are at hand.
     """
     found = Matching(headers, source)
     declared = [column.name for column in table.columns]
     numbers = {column.name for column in table.columns if column.kind == "number"}
+    optional = {column.name for column in table.columns if column.optional}
+    chosen = {name: "" for name, header in remembered.items() if name in optional and not header} | {**chosen}
     for name, header in chosen.items():
         if name not in declared and not table.attributes:
             found.problems.append(
                 f"{source}: {table.name} takes no column '{name}'. {suggest(name, declared)}"
             )
-        elif not found.take(name, header, True, name in numbers):
+        elif header and not found.take(name, header, True, name in numbers):
             named = [each for each in headers if not _NAMELESS.fullmatch(each)]
             found.problems.append(
                 f"{source} has no column '{header}', which was given for {name}. {suggest(header, named)}"
@@ -100,7 +102,7 @@ def match_columns(
             found.take(name, header, False, name in numbers)
 
     def lacking() -> list[str]:
-        given = found.positions.keys() | chosen.keys()
+        given = found.positions.keys() | {name for name, header in chosen.items() if header}
         return [column.name for column in table.columns if not (column.optional or column.name in given)]
 
     # Most tables are searched for synonyms only if they would be refused, so a valid one keeps its meaning.
@@ -114,7 +116,7 @@ def match_columns(
     names = {p: name for name, p in taken.items() if name not in declared}
     for p in spare:
         header = headers[p]
-        if not table.attributes or _NAMELESS.fullmatch(header) or header in taken:
+        if not table.attributes or _NAMELESS.fullmatch(header) or header in taken or header in chosen:
             found.ignored += [] if _INDEX.fullmatch(header) else [p]
         elif table.ledger and headers.count(header) > 1:
             found.ignored.append(p)  # a shop's export is wide, and most of it is not needed

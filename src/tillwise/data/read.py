@@ -81,6 +81,22 @@ def read_table(
     `date_order`, which settle only what the cells leave open. A `snapshot` is read in place of the files.
     """
     columns, remembered, options = columns or {}, remembered or {}, options or _DEFAULTS
+    place, raw = fetch_cells(source, table, columns, remembered, options, snapshot)
+    if not len(raw):
+        found = "a header but no rows" if any(raw.headers) else "nothing in it"
+        raise InputError(f"{place} has {found}. Export the table {table.name} again.")
+    return read_raw(raw, place, table, columns, remembered, options, pass_through, usual)
+
+
+def fetch_cells(
+    source: Source,
+    table: Table,
+    columns: Mapping[str, str],
+    remembered: Mapping[str, str],
+    options: ReadOptions,
+    snapshot: Snapshot | None = None,
+) -> tuple[str, Raw]:
+    """Give the name to show for `source`, and its cells under their headers, yet to be matched or typed."""
     expected = _expected(table, columns, remembered)
 
     def tidy(raw: Raw) -> Raw:
@@ -97,14 +113,9 @@ def read_table(
 
     if isinstance(source, str):
         source = unquoted(source)
-        place, raw = redact(source), load(source, table, expected, options, tidy, snapshot)
-    else:
-        place = f"the DataFrame {table.name}"
-        raw = tidy(without_empty_rows(_cells_of(source, place, expected)))
-    if not len(raw):
-        found = "a header but no rows" if any(raw.headers) else "nothing in it"
-        raise InputError(f"{place} has {found}. Export the table {table.name} again.")
-    return read_raw(raw, place, table, columns, remembered, options, pass_through, usual)
+        return redact(source), load(source, table, expected, options, tidy, snapshot)
+    place = f"the DataFrame {table.name}"
+    return place, tidy(without_empty_rows(_cells_of(source, place, expected)))
 
 
 def read_frame(
@@ -145,7 +156,8 @@ def read_each(tables: Iterable[Table], given: Container[str], read: Callable[[Ta
 
 def _expected(table: Table, columns: Mapping[str, str], remembered: Mapping[str, str]) -> set[str]:
     """Collect the keys of the headers sought."""
-    return set(map(header_key, [*(c.name for c in table.columns), *columns.values(), *remembered.values()]))
+    sought = [*(column.name for column in table.columns), *columns.values(), *remembered.values()]
+    return set(map(header_key, filter(None, sought)))
 
 
 def _cells_of(rows: pd.DataFrame, place: str, expected: set[str]) -> Raw:

@@ -48,7 +48,7 @@ class Manifest(BaseModel):
     def headers(self, table: Table) -> dict[str, str]:
         """Give the user's headers for a table. One that was not in training borrows from the others."""
         names = {column.name for column in table.columns}
-        borrowed = {n: header for each in self.columns.values() for n, header in each.items() if n in names}
+        borrowed = {n: h for each in self.columns.values() for n, h in each.items() if n in names and h}
         return borrowed | self.columns.get(table.like or table.name, {})
 
 

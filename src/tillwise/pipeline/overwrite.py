@@ -52,7 +52,9 @@ def protect_others_file(out: str) -> None:
 def _training_sources() -> Iterator[tuple[str, Iterable[str]]]:
     from tillwise.tracking.runs import training_sources  # `fit` runs without MLflow
 
-    yield from training_sources().items()
+    for whose, sources in training_sources().items():
+        # An upload or a DataFrame is logged by a name, which is no path from the working folder.
+        yield whose, [source for source in sources if scheme(source) or Path(source).is_absolute()]
     for model in model_names():
         with suppress(InputError):  # a broken folder trains on nothing
             yield f"{model}/config.yaml", load_config(model).inputs.values()

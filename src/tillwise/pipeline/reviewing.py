@@ -6,12 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from tillwise.data.headers import header_key
-from tillwise.data.layout import only_data
-from tillwise.data.load import load
 from tillwise.data.matching import match_columns
 from tillwise.data.options import ReadOptions
 from tillwise.data.parsing.cells import as_text
+from tillwise.data.read import fetch_cells
 from tillwise.data.schema import Table
 from tillwise.data.sources import is_database
 from tillwise.errors import InputError
@@ -119,15 +117,14 @@ def _preview(
     settings: Mapping[str, Any],
 ) -> None:
     """Add a table's first rows and matches. If it cannot be read, the check that follows says why."""
-    sought = [*(column.name for column in table.columns), *chosen.values(), *remembered.values()]
     with suppress(InputError):
-        tidy = only_data if table.layout == "rows" else lambda raw: raw
-        raw = load(source, table, set(map(header_key, sought)), pick(ReadOptions, settings), tidy)
+        _, raw = fetch_cells(source, table, chosen, remembered, pick(ReadOptions, settings))
         filled = [len(cells) - cells.null_count for cells in raw.columns]
         matching = match_columns(raw.headers, source, table, chosen, remembered, filled)
-        headers = {name: matching.header(name) for name in matching.positions}
+        # A header that was given and is not in the file is shown too, so that it can be taken back.
+        headers = {**chosen} | {name: matching.header(name) for name in matching.positions}
         matches = [
-            Match(name=c.name, help=c.help, optional=c.optional, header=headers.get(c.name))
+            Match(name=c.name, help=c.help, optional=c.optional, header=headers.get(c.name) or None)
             for c in table.columns
             if not (c.attribute and c.optional)
         ]

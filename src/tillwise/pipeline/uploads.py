@@ -107,6 +107,8 @@ def safe_name(name: str) -> str:
 
 def by_name(text: str) -> str:
     """Call uploads by their own names in a text, and not by their places in the store."""
+    if f"/{SHELF}/files-" not in text:  # and `fit` has no workspace to ask for its store
+        return text
     return re.sub(rf"{re.escape(ArtifactStore().uri)}/{SHELF}/files-[0-9a-f]{{32}}/(\w+/)?", "", text)
 
 

@@ -81,8 +81,8 @@ def _faults(context: Context) -> list[str]:
 
 def _close_runs(context: Context, faults: list[str]) -> None:
     from tillwise.pipeline.runs import close_owned
-    from tillwise.pipeline.uploads import release
+    from tillwise.pipeline.uploads import by_name, release
 
     release(owner(context))
     where = f"See the run {context['run_id']} of {context['dag'].dag_id} in Airflow."
-    close_owned(owner(context), "FAILED", " ".join([*faults, where]))
+    close_owned(owner(context), "FAILED", by_name(" ".join([*faults, where])))

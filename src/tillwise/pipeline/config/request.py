@@ -137,7 +137,7 @@ def parse_overrides(
 ) -> Overrides:
     """Parse `TABLE=SOURCE`, `TABLE.NAME=THEIR_NAME` and `KEY=VALUE`."""
     mapping: Columns = {}
-    for key, header in _pairs(columns, "TABLE.NAME=THEIR_NAME").items():
+    for key, header in _pairs(columns, "TABLE.NAME=THEIR_NAME", blanks=True).items():
         table, dot, name = key.partition(".")
         if not dot:
             raise InputError(f"Write the column '{key}={header}' as TABLE.{key}={header}.")
@@ -156,11 +156,11 @@ def parse_value(key: str, text: str) -> Any:
         raise InputError(f"Setting {key}: write a list as [a, b] and a mapping as {{a: b}}.") from None
 
 
-def _pairs(items: Iterable[str], form: str) -> dict[str, str]:
+def _pairs(items: Iterable[str], form: str, blanks: bool = False) -> dict[str, str]:
     pairs = {}
     for item in items:
-        key, _, value = (part.strip() for part in item.partition("="))
-        if not key or not value or "://" in key or has_password(key):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not key or not (equals if blanks else value) or "://" in key or has_password(key):
             start, url, _ = redact(item).partition("://")  # the rest may hold a password
             raise InputError(f"Write '{start}{url and '://…'}' as {form}.")
         if key in pairs:

@@ -26,6 +26,7 @@ from tillwise.pipeline.overwrite import VERSION_COLUMN, protect_all_inputs, prot
 from tillwise.pipeline.promotion.aliases import note_moves
 from tillwise.pipeline.scoring import results
 from tillwise.pipeline.scoring.monitoring import Findings, monitor
+from tillwise.pipeline.uploads import by_name
 from tillwise.progress import Progress
 from tillwise.report.markdown import literal
 from tillwise.settings import pick
@@ -99,7 +100,8 @@ class Scoring:
         tags = {"role": "scoring", "owner": owner, "task": task.name, "synthetic": self.version.synthetic}
         tags["gate"] = "failed" if self.version.caveats(task.name) else "passed"
         run = Run.create(f"{self.request.model}_score", tags)
-        params |= {f"input.{name}": redact(each) for name, each in self.request.overrides.addresses.items()}
+        sources = self.request.overrides.addresses
+        params |= {f"input.{name}": by_name(redact(source)) for name, source in sources.items()}
         run.log(dict(self.model.scoring_settings, version=self.version.number, task=task.name, **params), {})
         return run
 

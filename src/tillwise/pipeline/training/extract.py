@@ -20,6 +20,7 @@ from tillwise.models.stand_in import made_from, span_days
 from tillwise.pipeline.artifacts import ArtifactStore
 from tillwise.pipeline.config.options import RunOptions
 from tillwise.pipeline.config.request import Overrides, Request
+from tillwise.pipeline.uploads import by_name
 from tillwise.progress import Progress
 from tillwise.provenance import code_version, digest
 from tillwise.settings import pick
@@ -42,6 +43,7 @@ class Extracted(BaseModel):
     usual: dict[str, str] = {}  # as in `Reading`
     span_days: int | None = None  # of order lines that stand in for another table
     reused: bool = False
+    unmapped: list[str] = []  # our names that the user gave no column, which scoring must not find either
 
 
 def extract(request: Request, store: ArtifactStore, progress: Progress) -> dict[str, Extracted]:
@@ -89,7 +91,10 @@ def extract_tables(
             extracted = Extracted.model_validate_json((folder / "table.json").read_bytes())
         return extracted.model_copy(update={"reused": not made})
 
-    return read_each(tables, overrides.inputs, extract_table)
+    found = read_each(tables, overrides.inputs, extract_table)
+    for name, table in found.items():
+        table.unmapped = [ours for ours, header in overrides.columns.get(name, {}).items() if not header]
+    return found
 
 
 def load_tables(extracted: Mapping[str, Extracted], store: ArtifactStore) -> dict[str, pd.DataFrame]:
@@ -117,12 +122,12 @@ def _describe(reading: Reading, entry: str | None = None) -> Extracted:
     fingerprint = digest(list(reading.kinds.items()), rows)
     return Extracted(
         entry=entry or f"tables/{fingerprint}",
-        source=reading.source,
+        source=by_name(reading.source),
         fingerprint=fingerprint,
         rows_read=reading.rows_read,
         rows=len(frame),
         left_out=reading.left_out,
-        notes=reading.notes,
+        notes=list(map(by_name, reading.notes)),
         headers=reading.columns,
         kinds=reading.kinds,
         usual=reading.usual,

@@ -156,7 +156,7 @@ def _store_model(job: Job, settings: Settings, final: Model, folder: Path) -> No
         usual={k: shown for table in job.tables.values() for k, shown in table.usual.items()}
         | {k: job.given[k] for k in ("decimal_mark", "date_order") if job.given.get(k, "auto") != "auto"},
         span_days=next((table.span_days for table in job.tables.values() if table.span_days), None),
-        columns={name: table.headers for name, table in job.tables.items()},
+        columns={name: dict.fromkeys(t.unmapped, "") | t.headers for name, t in job.tables.items()},
         attributes={
             name: {column: kind for column, kind in table.kinds.items() if column not in declared[name]}
             for name, table in job.tables.items()
