@@ -4,9 +4,8 @@ import signal
 import pytest
 
 from tests.orchestration.stack import running
-from tests.page.browser import chromium
 from tests.page.suite import CONFIG, MODEL
-from tests.support import TILLWISE, cli, quick
+from tests.support import TILLWISE, chromium, cli, quick
 from tillwise.models.kinds import kinds
 
 

@@ -48,10 +48,16 @@ def test_requests_that_cannot_count_are_withdrawn_and_a_late_answer_fails_its_ru
     started = [stack.airflow.trigger("west_train", {"seed": seed}) for seed in range(4)]
     waiting = dict(sorted((waiting_version(stack, run), run) for run in started))
     stale, crowned, deleted, rejected = waiting
+    page.goto(f"{stack.airflow.url}/tillwise/")
+    page.get_by_role("link", name="Earlier requests that also wait (3)").click()
+    page.get_by_role("heading", name="Versions").wait_for()
+    assert page.get_by_role("button", name="Approve").count() == 1
 
     answer(stack, waiting[rejected], "Reject")
     stack.finish(waiting[rejected])
     assert status("west")["challenger"] == deleted
+    page.reload()
+    page.get_by_role("region", name=f"Version {rejected}").get_by_text("Rejected", exact=True).wait_for()
 
     client().delete_model_version("west", str(deleted))
     with local_lock("west"):  # so that the answer is in before the request can be withdrawn

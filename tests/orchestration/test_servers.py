@@ -12,6 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 import tillwise
 from tests.models.store_forecast.helpers import questions
@@ -86,7 +87,11 @@ def test_the_form_trains_on_a_users_file_and_links_to_mlflow(stack, page, tmp_pa
     page.goto(links["MLflow run"])
     page.get_by_text("data_fingerprint").first.wait_for()
     page.goto(links["Report"])
-    page.frame_locator("iframe").get_by_role("heading", name="Against the baselines").wait_for()
+    report = page.frame_locator("iframe")
+    (heading := report.get_by_role("heading", name="Against the baselines")).wait_for()
+    expect(heading).not_to_be_in_viewport()
+    report.get_by_role("link", name="Against the baselines").click()
+    expect(heading).to_be_in_viewport()
     assert len(runs("return_risk", role="trial")) == 2
 
     fresh = (

@@ -10,10 +10,12 @@ import pytest
 
 import tillwise
 from tests.page.browser import Site
-from tests.page.suite import CHAMPION, MODEL, PageTests, products
+from tests.page.suite import CHAMPION, MODEL, SCORE, TRAIN, PageTests, products
 from tests.support import three_groups
 from tillwise.data.sample.shop import Shop
 from tillwise.models.kinds import dataset_class
+from tillwise.models.stored import MANIFEST
+from tillwise.tracking.registry import Registry
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("servers")]
 
@@ -51,7 +53,7 @@ class TestPage(PageTests):
         three_groups(9).drop(columns="product_id").to_csv(tmp_path / "bare.csv", index=False)
         run = site.airflow.trigger(f"{MODEL}_train", {"input_products": str(tmp_path / "bare.csv")})
         shown = admin.settled(f"runs/{MODEL}_train/{run.rpartition('/')[2]}")
-        assert "did not do all" in shown and "bare.csv has no column" in shown
+        assert "did not do all" in shown and "bare.csv has no column" in shown and TRAIN in shown
 
     def test_promoting_a_waiting_version_withdraws_its_approval(self, site, admin, served):
         draft = admin.upload(MODEL, "train", products(240))
@@ -64,6 +66,34 @@ class TestPage(PageTests):
         assert (
             admin.post(f"{run}/approval", form | {"task": "approve", "answer": "Reject"}).status_code == 409
         )
+
+    def test_a_damaged_version_is_marked_and_cannot_be_promoted(self, stack, site, admin, served, tmp_path):
+        three_groups(seed=7).to_csv(table := tmp_path / "new.csv", index=False)
+        site.tillwise("run", MODEL, "--input", f"products={table}", "--set", "promotion=never")
+        state, registry = site.status(MODEL), Registry(MODEL)
+        champion, newest = state["champion"], state["versions"][-1]
+        with registry.files(champion) as serving, registry.files(newest) as other:
+            whole = {folder / MANIFEST: (folder / MANIFEST).read_bytes() for folder in (serving, other)}
+        try:
+            for path in whole:
+                path.write_bytes(b"")
+            for path in ("", f"models/{MODEL}"):
+                shown = admin.get(path).text
+                assert f"Version {champion} of {MODEL} is damaged" in shown and SCORE not in shown
+            form = {"token": admin.token(TRAIN), "champion": champion, "version": newest, "why": "x"}
+            assert f"Version {newest} of {MODEL} is damaged" in admin.post(CHAMPION, form).text
+        finally:
+            for path, data in whole.items():
+                path.write_bytes(data)
+        assert site.status(MODEL)["champion"] == champion and "damaged" not in admin.get("").text
+
+    def test_a_recognised_column_can_be_left_unmapped(self, admin):
+        key, text = "column.sales.store_id", "date,units,Store ID\n2024-01-01,1,north\n"
+        draft = admin.upload("store_forecast", "train", {"file.sales": ("sales.csv", text)})
+        assert admin.fields(draft)[key] == "2"
+        for change in ({key: ""}, {"column.sales.product_id": "2"}):
+            draft = admin.post(draft, admin.fields(draft) | change).url.partition("/tillwise/")[2]
+            assert admin.fields(draft)[key] == ""
 
     def test_one_export_trains_the_shop_and_with_stock_gives_an_order_sheet(
         self, stack, site, person, tmp_path

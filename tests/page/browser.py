@@ -1,17 +1,12 @@
 """A person at the Tillwise page, in Chromium or with plain requests, on either stack."""
 
 import json
-import os
 import re
-import shutil
 import sys
 import time
 from collections.abc import Callable
-from contextlib import contextmanager
 from dataclasses import dataclass
 from subprocess import CompletedProcess
-
-import pytest
 
 from tillwise.orchestration.deploy.api import AirflowApi, direct_session
 
@@ -43,18 +38,6 @@ class Site:
 
     def status(self, model):
         return json.loads(self.tillwise("status", model, "--json"))[model]
-
-
-@contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        yield browser
-        browser.close()
 
 
 class Person:

@@ -11,8 +11,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from tests.page.browser import Client, Person, chromium
-from tests.support import SEGMENTS, quick, three_groups
+from tests.page.browser import Client, Person
+from tests.support import SEGMENTS, chromium, quick, three_groups
 
 MODEL = "boutique"
 # A page's run must not write where config.yaml sends the scheduled scores. This place cannot be written.
@@ -170,6 +170,11 @@ class PageTests:
             refusal = viewer.post(path, form, files=products(9) if "new/" in path else None)
             assert refusal.status_code == 403 and "role does not allow" in refusal.text, path
         assert (site.status(MODEL), site.stored("uploads")) == before
+
+    def test_an_upload_is_shown_to_nobody_else(self, site, admin):
+        admin.settled(draft := admin.upload(MODEL, "train", products(9)))
+        refusal = Client(site.airflow.url, site.viewer).get(draft)
+        assert refusal.status_code == 403 and "is someone else" in refusal.text
 
     def test_forged_and_stale_requests_fail(self, site, admin, served):
         before, token = site.status(MODEL), admin.token(TRAIN)

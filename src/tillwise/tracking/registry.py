@@ -193,13 +193,20 @@ class Registry:
 
     def damage(self, version: Version, download: bool = True) -> str:
         """Say what is wrong with a version's files, if anything. A server's may be judged by size alone."""
+        if workspace.tracking_server() and not download:
+            return self.listed_damage(version)
         try:
-            if workspace.tracking_server() and not download:
-                with self._naming_damage(version.number):
-                    _check_listing(version)
-            else:
-                with self.files(version.number) as folder:
-                    check_readable(folder)
+            with self.files(version.number) as folder:
+                check_readable(folder)
+        except DamagedError as error:
+            return str(error)
+        return ""
+
+    def listed_damage(self, version: Version) -> str:
+        """Say what the names and sizes of a version's files show to be wrong. No file is opened."""
+        try:
+            with self._naming_damage(version.number):
+                _check_listing(version)
         except DamagedError as error:
             return str(error)
         return ""

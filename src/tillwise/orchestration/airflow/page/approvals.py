@@ -24,13 +24,13 @@ class Approval:
 
 
 def waiting(visitor: Visitor, dag_id: str = "~", run_id: str = "~") -> list[Approval]:
-    """List those that the visitor may see, oldest first. `~` means any."""
+    """List those that the visitor may see, newest first. `~` means any."""
     path = ("dags", dag_id, "dagRuns", run_id, "hitlDetails")
-    wanted = {"response_received": False, "state": "awaiting_input", "order_by": "created_at", "limit": _PAGE}
+    wanted = {"response_received": False, "state": "awaiting_input", "order_by": "-created_at"}
     found: list[Approval] = []
     while True:
         try:
-            listed = visitor.call("GET", *path, **wanted, offset=len(found))
+            listed = visitor.call("GET", *path, **wanted, limit=_PAGE, offset=len(found))
         except HTTPException as error:
             if error.status_code != 403:
                 raise

@@ -103,7 +103,7 @@ def revise_or_start(draft_id: str, visitor: VisitorDep, form: FormDep, _: TurnDe
     if "start" in form and not review.problems and (columns, settings) == (review.columns, draft.settings):
         return go_to("runs", job.dag_id, _start(visitor, job, draft, review))
     # Guesses that nobody touched stay guesses, so they can follow a change of sheet or separator.
-    chosen = draft.columns if columns == review.columns else columns
+    chosen = draft.columns if columns == review.columns else _with_unmapped(columns, draft, review)
     return go_to("drafts", draft.revised(chosen, settings).id)
 
 
@@ -115,6 +115,14 @@ def _chosen_columns(form: FormData, review: Review) -> Columns:
         picked = {m.name: str(form.get(f"column.{preview.table}.{m.name}")) for m in preview.matches}
         columns[preview.table] = {name: choices[at] for name, at in picked.items() if at in choices}
     return columns
+
+
+def _with_unmapped(columns: Columns, draft: Draft, review: Review) -> Columns:
+    """Map to "" each column whose list has been emptied, or the reader would guess it again."""
+    return draft.columns | {
+        table: dict.fromkeys([*draft.columns.get(table, {}), *review.columns[table]], "") | chosen
+        for table, chosen in columns.items()
+    }
 
 
 def _start(visitor: Visitor, job: Offer, draft: Draft, review: Review) -> str:

@@ -30,6 +30,7 @@ class Card:
     question: str
     state: dict[str, Any]  # as `tillwise status --json` gives it
     scoring: Run | None  # the champion's latest
+    damage: str  # the champion's, if its files show any
 
     def version(self, number: int) -> dict[str, Any]:
         return self.state["details"][str(number)]
@@ -49,11 +50,14 @@ class Card:
 
 
 def _card(visitor: Visitor, model: str) -> Card:
-    config, state = load_config(model), model_status(Registry(model))
+    config, registry = load_config(model), Registry(model)
+    state, champion = model_status(registry), registry.champion()
+    damage = registry.listed_damage(champion) if champion and champion.run_id else ""
     scorings = []
     if state["champion"] and visitor.may("read results", f"{model}_score"):
         scorings = find_runs(f"{model}_score", {"version": str(state["champion"])}, most=1)
-    return Card(model, title_of(model, config), config.spec.question, state, next(iter(scorings), None))
+    scoring = next(iter(scorings), None)
+    return Card(model, title_of(model, config), config.spec.question, state, scoring, damage)
 
 
 def _sees(visitor: Visitor, model: str) -> bool:

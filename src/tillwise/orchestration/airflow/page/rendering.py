@@ -25,6 +25,7 @@ _ADVICE: dict[str, Any] = {
     r"To change one, use --column\.": "You can change them in the lists.",
     r"(Then add|To take the first, add) --column .*": "Choose it in the list of columns.",
     r"(with|add) --column ('[^']*'|\S*[^\s.,])": lambda found: _IN_THE_LIST[found[1]],
+    r"choose one, as in .*, or with the setting sheet": "name one in the setting sheet",
     r"Give a source for (.+?) too, as in --input .*": r"Upload \1 too.",
     r"(give|Score with) --version (\d+)": r"\1 \2 as the setting version",
     r"give one with --version": "give one as the setting version",

@@ -51,6 +51,8 @@ async function refresh(pause) {
     if (reply && reply.status < 500) {
       const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
       if (visible(fresh) !== visible(main)) {
+        const opened = [...main.querySelectorAll("details[open] > summary")].map((each) => each.textContent);
+        for (const each of fresh.querySelectorAll("summary")) each.parentNode.open ||= opened.includes(each.textContent);
         main.replaceWith(fresh);
         pause = 1000;
       }
