@@ -34,7 +34,7 @@ def test_its_versions_and_history_are_as_they_were():
     then = json.loads(Path("status.json").read_text())
     for details in (details for model in then.values() for details in model["details"].values()):
         details |= {"held": "", "failed_tasks": []} | details
-    assert json.loads(cli("status", "--json")) == then
+    assert json.loads(cli("status", "--json")) == {name: then[name] | {"damaged": {}} for name in then}
 
 
 @pytest.mark.filterwarnings("ignore:.*sample shop")
