@@ -82,8 +82,7 @@ class TaggerModel(Model):
         texts = tables["texts"].reindex(columns=["text_id", "text"]).astype("str")
         codes, distinct = pd.factorize(texts["text"])  # a log repeats its queries, and each is tagged once
         spans = self.spans([self.instance(passage) for passage in to_passages(distinct, self.lowercase)])
-        copies = pd.DataFrame({"row": np.arange(len(texts)), "code": codes})
-        return with_texts(copies.merge(spans.rename(columns={"row": "code"})).drop(columns="code"), texts)
+        return with_texts(_repeated(spans, codes), texts)
 
     def instance(
         self, passage: Passage, states: np.ndarray | None = None, matches: Matches | None = None
@@ -118,6 +117,14 @@ class TaggerModel(Model):
                     confidence.append(chances[first : last + 1].min())
         spans = span_frame(found).assign(confidence=np.array(confidence, float).clip(max=1))
         return spans.sort_values(["row", "start"], ignore_index=True)
+
+
+def _repeated(spans: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
+    """Give each text the spans of the distinct one at its code. A merge would add a tenth to one query."""
+    first, stop = (np.searchsorted(spans["row"].to_numpy(), codes, side) for side in ("left", "right"))
+    rows = np.repeat(np.arange(len(codes)), stop - first)
+    taken = np.arange(len(rows)) + (stop - np.cumsum(stop - first))[rows]
+    return spans.take(taken).reset_index(drop=True).assign(row=rows)
 
 
 def collate(instances: Sequence[Instance], device: torch.device) -> Batch:

@@ -58,7 +58,12 @@ def lexicon_key(word: str) -> str:
 
 def span_frame(rows: Sequence[tuple[int, int, int, str]]) -> pd.DataFrame:
     """Make a typed frame of spans. `row` is the position of a span's text."""
-    return pd.DataFrame(rows, columns=list(SPAN_TYPES)).astype(SPAN_TYPES)
+    return pd.DataFrame(
+        {
+            name: pd.array([row[at] for row in rows], kind)
+            for at, (name, kind) in enumerate(SPAN_TYPES.items())
+        }
+    )
 
 
 def with_texts(spans: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:
