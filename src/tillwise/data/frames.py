@@ -10,6 +10,7 @@ from tillwise.data.schema import DTYPES, Column
 from tillwise.errors import InputError, suggest
 
 IN_PERCENT = "in_percent"  # in a frame's `attrs`: the columns whose cells were written with %
+_PIECE_ROWS = 2**20
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,15 @@ def limit_columns(table: str, count: int, limit: int, what: str, fix: str) -> No
     """Refuse a table with more than `limit` columns of some sort, such as attributes."""
     if count > limit:
         raise InputError(f"{table} has {count:,} {what}, and the limit is {limit:,}. {fix}")
+
+
+def row_hashes(frame: pd.DataFrame) -> np.ndarray:
+    """Hash each row as pandas does, but in little memory, and with no Python object for each text."""
+    hashes, text = np.empty(len(frame), np.uint64), dict.fromkeys(frame.select_dtypes("str"), "category")
+    for start in range(0, len(frame), _PIECE_ROWS):
+        piece = frame[start : start + _PIECE_ROWS].astype(text)
+        hashes[start : start + _PIECE_ROWS] = pd.util.hash_pandas_object(piece, index=False)
+    return hashes
 
 
 def among(rows: pd.DataFrame, others: pd.DataFrame, key: list[str]) -> np.ndarray:

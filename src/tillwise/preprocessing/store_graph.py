@@ -53,10 +53,6 @@ def nearest_pairs(pairs: np.ndarray, km: np.ndarray, most: int) -> np.ndarray:
 
 def normalised_adjacency(pairs: np.ndarray, count: int) -> sparse.csr_array:
     """Â = D̃^-1/2 (A + I) D̃^-1/2 for `count` nodes and distinct undirected pairs."""
-    # Imported here because it takes seconds, and `pairs_within` is used without it.
-    import torch
-    from torch_geometric.nn.conv.gcn_conv import gcn_norm
-
-    edges = torch.as_tensor(np.vstack([pairs, pairs[:, ::-1]]).T, dtype=torch.int64)
-    edges, weights = gcn_norm(edges, num_nodes=count)
-    return sparse.csr_array((weights.numpy(), tuple(edges.numpy())), shape=(count, count))
+    row, column = np.vstack([pairs, pairs[:, ::-1], np.arange(count).repeat(2).reshape(-1, 2)]).astype(int).T
+    scale = np.bincount(row).astype(np.float32) ** -0.5
+    return sparse.csr_array((scale[row] * scale[column], (row, column)), shape=(count, count))

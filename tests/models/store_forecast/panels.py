@@ -10,7 +10,8 @@ from tillwise.models.store_forecast.members.member import Fitting
 from tillwise.models.store_forecast.members.regression import Regression
 from tillwise.models.store_forecast.members.seasonal import SeasonalAverage
 from tillwise.models.store_forecast.members.trees import BoostedTrees
-from tillwise.models.store_forecast.panel import Observations, Panel
+from tillwise.models.store_forecast.observations import Observations, store_totals
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.settings import ForecastSettings
 
 KINDS = {"seasonal": SeasonalAverage, "regression": Regression, "trees": BoostedTrees}
@@ -29,7 +30,9 @@ def panel_of(units, frequency="7D", horizon=4, **plan):
     dataset = dataset_of(tables | {"sales": sales}, horizon=1, test_periods=1, known_ahead=list(plan))
     encoding = replace(dataset.encoding, horizon=horizon)
     observed, start = Observations.from_rows(sales, encoding), dataset.panel.start
-    panel = Panel.build(observed, observed.store_totals(), encoding, start, start + periods - horizon - 1)
+    panel = Panel.build(
+        observed, store_totals(sales, encoding), encoding, start, start + periods - horizon - 1
+    )
     return panel, encoding
 
 

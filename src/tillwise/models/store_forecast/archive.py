@@ -9,7 +9,8 @@ import pandas as pd
 
 from tillwise.data.state import Stored
 from tillwise.models.store_forecast.covariates import SERIES
-from tillwise.models.store_forecast.panel import Encoding, Observations
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.packed import PackedRows
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
 
 _CELL = ["store_id", "period"]
@@ -19,36 +20,43 @@ _CELL = ["store_id", "period"]
 class Archive:
     """Whole periods of sales, as they were read. A version from release 0.1.0 has none."""
 
-    rows: Annotated[pd.DataFrame, Stored("sales")]
-    totals: pd.DataFrame  # their `Observations.store_totals`
+    rows: Annotated[PackedRows, Stored(prefix="sales.")]
+    totals: pd.DataFrame  # their `store_totals`
     first: int  # period
     last: int
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, encoding: Encoding, last: int) -> Self:
-        """Keep the rows up to the period `last`."""
-        if rows.empty:
-            return cls.empty()
-        periods = encoding.calendar.periods(rows["date"])
-        rows = rows[periods <= last].reset_index(drop=True)
-        return cls(rows, Observations.from_rows(rows, encoding).store_totals(), int(periods.min()), last)
-
-    @classmethod
     def empty(cls) -> Self:
-        return cls(pd.DataFrame(), pd.DataFrame(), 2**31, -(2**31))
+        return cls(PackedRows.of(pd.DataFrame()), pd.DataFrame(), 2**31, -(2**31))
+
+    def until(self, last: int, calendar: Calendar) -> Self:
+        """Keep the periods up to `last`."""
+        if last >= self.last:
+            return self
+        rows = self.rows.by_row("date", calendar.periods(self.rows.levels["date"]) <= last)
+        totals = self.totals[self.totals["period"] <= last].reset_index(drop=True)
+        return type(self)(self.rows.only(rows), totals, self.first, last)
 
     @cached_property
     def _by_product(self) -> dict[str, np.ndarray]:
-        return self.rows.groupby("product_id").indices if len(self.rows) else {}
+        if not self.rows:
+            return {}
+        codes = self.rows.codes["product_id"].to_numpy()
+        rows = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+        return {
+            product: own
+            for product, own in zip(self.rows.levels["product_id"], rows, strict=False)
+            if len(own)
+        }
 
     @cached_property
     def days(self) -> np.ndarray:
         """The distinct days of its rows."""
-        return distinct_days(self.rows["date"]) if len(self.rows) else np.array([], "M8[D]")
+        return distinct_days(self.rows.distinct(["date"])["date"]) if self.rows else np.array([], "M8[D]")
 
     @cached_property
     def series(self) -> pd.DataFrame:
-        return self.rows[SERIES].drop_duplicates()
+        return self.rows.distinct(SERIES)
 
     @cached_property
     def series_by_product(self) -> pd.Series:
@@ -57,9 +65,9 @@ class Archive:
     def selling(self, encoding: Encoding) -> int:
         """Count the series that sold shortly before its end."""
         since = encoding.calendar.labels(self.last + 1 - encoding.closed_after)
-        return len(
-            self.rows.loc[(self.rows["date"] >= since) & (self.rows["units"] > 0), SERIES].drop_duplicates()
-        )
+        rows, levels = self.rows, self.rows.levels
+        sold = rows.by_row("date", levels["date"] >= since) & rows.by_row("units", levels["units"] > 0)
+        return len(rows.only(sold, SERIES).distinct(SERIES))
 
     @property
     def products(self) -> list[str]:
@@ -67,7 +75,7 @@ class Archive:
 
     def of_products(self, products: np.ndarray | list[str]) -> pd.DataFrame:
         found = [self._by_product[product] for product in products if product in self._by_product]
-        return self.rows.take(np.concatenate(found)) if found else self.rows[:0]
+        return self.rows.unpack(np.concatenate(found) if found else slice(0))
 
     def before(self, given: pd.DataFrame, kept: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
         """Put `kept` rows before those given, which replace them from each series' first period on.

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tillwise.models.store_forecast.demand import with_demand
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.member import Fitting, Member
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 
 ORIGINS = 12
 FOLDS = 2  # how many times each member is fitted

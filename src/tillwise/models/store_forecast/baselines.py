@@ -7,8 +7,9 @@ import pandas as pd
 
 from tillwise.data.state import Arrays
 from tillwise.models.store_forecast.demand import with_demand
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.evaluation import actuals, errors, origins_of
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import Seasonality
 
 AVERAGED_SEASONS = 8

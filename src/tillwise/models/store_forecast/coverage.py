@@ -25,6 +25,12 @@ class Coverage:
     exceptions: dict[str, Source] = field(default_factory=dict)  # by product
     needs_sale: bool = False  # a row that sold nothing holds only a placeholder
 
+    @classmethod
+    def of(cls, sources: pd.Series, needs_sale: bool) -> Self:
+        """Take the source of each product."""
+        default = sources.mode()[0]
+        return cls(default, sources[sources != default].to_dict(), needs_sale)
+
     def sources(self, products: pd.Series) -> np.ndarray:
         return products.map(self.exceptions).astype(object).fillna(self.default).to_numpy()
 
@@ -95,16 +101,14 @@ class RowPattern:
         rows = pd.Series(np.bincount(self._own.of_row))
         return bool(((rows / rows.groupby(self._own.group).transform("median") - 1).abs() > 0.2).mean() > 0.1)
 
-    def coverage(self, values: np.ndarray, needs_sale: bool) -> Coverage:
+    def sources(self, values: np.ndarray, needs_sale: bool) -> pd.Series:
         """Choose each product's source for an encoded column."""
         values = np.where(needs_sale & self._unsold, np.nan, values)
         limit = np.maximum(MAX_GAPS * self._own.steadiness(values), NEGLIGIBLE_GAPS)
         own, pooled = (
             c.gaps(values, self._unsold, self._absent_is_zero) < limit for c in (self._own, self._pooled)
         )
-        sources = pd.Series(np.select([own, pooled], ["own", "pooled"], "usual"), self._products)
-        default = sources.mode()[0]
-        return Coverage(default, sources[sources != default].to_dict(), needs_sale)
+        return pd.Series(np.select([own, pooled], ["own", "pooled"], "usual"), self._products)
 
     def needs_sale(self, values: pd.Series) -> bool:
         """Tell whether the rows that sold nothing hold a placeholder, as when gaps were filled with zeros."""

@@ -1,5 +1,6 @@
 """From the user's tables to a panel, its encoding and its split."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -13,17 +14,21 @@ from tillwise.data.state import State, Stored
 from tillwise.data.strays import is_stray, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
+from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.attributes import AttributeEncoder, Catalog
 from tillwise.models.store_forecast.countries import Countries
 from tillwise.models.store_forecast.covariates import CORE, SERIES
 from tillwise.models.store_forecast.coverage import RowPattern
 from tillwise.models.store_forecast.directory import Directory
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.ids import with_ids
-from tillwise.models.store_forecast.long_tail import sample_products
-from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
+from tillwise.models.store_forecast.observations import Observations, store_totals
+from tillwise.models.store_forecast.packed import PackedRows
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import Calendar, distinct_days
 from tillwise.models.store_forecast.plan import plan_by_weekday, planned_rows, unplanned
 from tillwise.models.store_forecast.roles import assign_roles
+from tillwise.models.store_forecast.sampling import SHARE_ROWS, sample_products
 from tillwise.models.store_forecast.settings import DataSettings, Frequency
 from tillwise.models.store_forecast.split import Split
 from tillwise.models.store_forecast.stockouts import StockoutColumn
@@ -42,9 +47,9 @@ class ForecastDataset(Dataset):
     split: Split
     listed_stores: int  # the first rows of `encoding.stores`; the others appear only in sales
     example: pd.DataFrame  # a few raw rows of sales
-    rows: pd.DataFrame  # those of the panel's periods, for a version to keep
+    archive: Annotated[Archive, Stored(prefix="archive.")]  # the rows of the panel's periods, for a version
     directory: Annotated[Directory, Stored(prefix="directory.")]
-    sampled: bool = False  # whether the panel holds only some of the products, as for a long tail
+    sampled: bool = False  # whether the panel holds only some of the products
 
     @classmethod
     def migrate(cls, state: State) -> State:
@@ -67,7 +72,9 @@ class ForecastDataset(Dataset):
         start, last = calendar.whole_periods(distinct_days(dates))
         split = Split.of(max(last - start + 1, 0), settings, calendar.seasonality)
 
-        column, noun = calendar.periods(sales["date"]) - start, calendar.seasonality.noun
+        # A large table is never copied whole. Its rows are unpacked a share of the products at a time.
+        packed, noun = PackedRows.of(sales), calendar.seasonality.noun
+        column = packed.by_row("date", (calendar.periods(packed.levels["date"]) - start).astype(np.int32))
         early, future, too_far = column < 0, column >= split.end, column >= split.end + settings.horizon
         remarks.leave_out("sales", f"before the first whole {noun}", early.sum())
         remarks.leave_out("sales", f"in the incomplete last {noun}", (sold & future).sum())
@@ -78,19 +85,12 @@ class ForecastDataset(Dataset):
                 f"Nothing was sold in the first {split.test} {noun}s of sales. Remove those rows."
             )
         stockouts = StockoutColumn.fit(sales, calendar, settings, remarks)
-        unmarked = sales.drop(columns=stockouts.names)
-        further = unmarked.columns.difference(CORE)
-        if any(
-            sales[name][training].nunique(False) == 1 < sales[name][~future].nunique(False)
-            for name in further
-        ):
-            training = (
-                ~early & ~future
-            )  # a column that begins to vary in the test is not lost to the final model
-        pattern = RowPattern(
-            unmarked[training], column[training], calendar.frequency == "daily", settings.absent == "zero"
-        )
-        covariates = assign_roles(unmarked, pattern, ~sold & future, settings.known_ahead, remarks)
+        unmarked, whole = sales.drop(columns=stockouts.names), ~early & ~future
+        further = (packed.codes[name].to_numpy() for name in unmarked.columns.difference(CORE))
+        # A column that begins to vary in the test is not lost to the final model.
+        begins = any(np.ptp(codes[training]) == 0 < np.ptp(codes[~future]) for codes in further)
+        patterns = _patterns(packed.only(whole if begins else training, list(unmarked)), calendar, settings)
+        covariates = assign_roles(unmarked, patterns, ~sold & future, settings.known_ahead, remarks)
 
         cutoff = calendar.labels(start + split.validation - 1)
         store_encoder, listed, countries = _fit_stores({**tables, "sales": sales}, cutoff, settings, remarks)
@@ -111,13 +111,15 @@ class ForecastDataset(Dataset):
             stockouts=stockouts,
         )
         inside = ~early & ~too_far
-        observed = Observations.from_rows(sales[inside], encoding)
-        products = sample_products(sales[inside], column[inside] < split.test, split.end)
-        kept = observed if products is None else _of_products(sales[inside], products, encoding)
-        panel = Panel.build(kept, observed.store_totals(), encoding, start, last)
+        used = CORE + covariates.names + covariates.past_names + stockouts.names
+        rows = packed.only(inside, used)
+        shares = (rows.unpack(share) for share in rows.shares("product_id", SHARE_ROWS))
+        totals = pd.concat((store_totals(share, encoding) for share in shares), ignore_index=True)
+        products = sample_products(rows, training[inside], split.end)
+        panel = Panel.build(_of_products(rows, products, encoding), totals, encoding, start, last)
         silent = unplanned(planned_rows(sales, encoding), last, settings.horizon)
         plan_by_weekday(panel, calendar, silent.to_numpy(bool))
-        remarks.note(*_describe(encoding, panel, observed))
+        remarks.note(*_describe(encoding, panel, totals))
         if (unseen := len(split.tested)) < 2 * settings.horizon - 1:
             remarks.note(
                 f"The history is short for a horizon of {settings.horizon} {noun}s. The test reaches "
@@ -126,12 +128,13 @@ class ForecastDataset(Dataset):
             )
 
         recent = (column >= column[sold & ~future].max() - 7) & ~too_far
-        used = sales[CORE + covariates.names + covariates.past_names + stockouts.names]
-        example, rows = _best_seller(used[recent]), used[~early & ~future].reset_index(drop=True)
+        example = _best_seller(packed.only(recent, used).unpack())
+        planned = Archive(rows, totals, int(totals["period"].min()), last + settings.horizon)
+        archive = planned.until(last, calendar)
         directory = Directory.empty().updated(tables)
         sampled = products is not None
         return cls(
-            encoding, panel, split, len(listed.table), example, rows, directory, sampled, remarks=remarks
+            encoding, panel, split, len(listed.table), example, archive, directory, sampled, remarks=remarks
         )
 
     def examples(self) -> dict[str, Tables]:
@@ -174,8 +177,19 @@ def _fit_stores(
     return encoder, Stores.link(table, settings.radius_km, pairs), countries
 
 
-def _of_products(sales: pd.DataFrame, products: pd.Index, encoding: Encoding) -> Observations:
-    return Observations.from_rows(sales[sales["product_id"].isin(products)], encoding)
+def _patterns(rows: PackedRows, calendar: Calendar, settings: DataSettings) -> Iterator[RowPattern]:
+    for share in map(rows.unpack, rows.shares("product_id", SHARE_ROWS)):
+        periods = calendar.periods(share["date"])
+        yield RowPattern(
+            share, periods - periods.min(), calendar.frequency == "daily", settings.absent == "zero"
+        )
+
+
+def _of_products(rows: PackedRows, products: pd.Index | None, encoding: Encoding) -> Observations:
+    """Sum the rows of these products, or of all."""
+    if products is not None:
+        rows = rows.only(rows.by_row("product_id", rows.levels["product_id"].isin(products)))
+    return Observations.from_rows(rows.unpack(), encoding)
 
 
 def _best_seller(sales: pd.DataFrame) -> pd.DataFrame:
@@ -185,14 +199,15 @@ def _best_seller(sales: pd.DataFrame) -> pd.DataFrame:
     return sales[sales["store_id"].isin(busiest)].reset_index(drop=True)
 
 
-def _describe(encoding: Encoding, panel: Panel, observed: Observations) -> list[str]:
+def _describe(encoding: Encoding, panel: Panel, totals: pd.DataFrame) -> list[str]:
     """Write the notes that say how the rows were read."""
     calendar, names = encoding.calendar, encoding.covariates.names
     first, last = pd.DatetimeIndex(calendar.labels([panel.start, panel.start + panel.length - 1]))
     end = panel.start + panel.length
-    absent = 1 - (observed.period < end).sum() / (end - observed.period[observed.is_first]).clip(0).sum()
+    present, series = totals["present"][totals["period"] < end].sum(), totals["opened"].sum()
+    absent = 1 - present / (totals["opened"] @ (end - totals["period"]).clip(lower=0))
     notes = [
-        f"{len(observed.keys):,} store-product series over {panel.length:,} {calendar.seasonality.noun}s, "
+        f"{series:,} store-product series over {panel.length:,} {calendar.seasonality.noun}s, "
         f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
     ]
     if absent:
@@ -200,9 +215,9 @@ def _describe(encoding: Encoding, panel: Panel, observed: Observations) -> list[
         notes.append(
             f"{absent:.1%} of their {calendar.seasonality.noun}s have no row, and count as {meaning}."
         )
-    if len(panel.keys) < len(observed.keys):
+    if len(panel.keys) < series:
         notes.append(
-            f"The catalogue has a long tail, so the model learns from, and is tested on, "
+            f"The catalogue is large, so the model learns from, and is tested on, "
             f"{panel.keys['product_id'].nunique():,} of its {len(encoding.products):,} products. Busier ones "
             "are likelier to be among them. Scoring forecasts every product from its own history."
         )

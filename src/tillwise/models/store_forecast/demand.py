@@ -11,9 +11,10 @@ import pandas as pd
 
 from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.covariates import SERIES
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.censoring import Censored, ran_out
 from tillwise.models.store_forecast.members.history import Closures, History
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.request import Request, summarise
 
 

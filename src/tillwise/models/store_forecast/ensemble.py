@@ -10,11 +10,12 @@ from tillwise.data.state import State
 from tillwise.models.contract import Callbacks
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.forecast import INTERVAL, Forecast, interval_columns
 from tillwise.models.store_forecast.members.history import History, known_mean
 from tillwise.models.store_forecast.members.kinds import member_class
 from tillwise.models.store_forecast.members.member import Fitting, Member
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.pretrained import MOST_INPUTS, SAMPLED_INPUTS, Misses, Pretrained
 from tillwise.models.store_forecast.quantiles import Quantiles
 from tillwise.models.store_forecast.settings import CHRONOS, ForecastSettings

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.quantiles import Demand
 
 INTERVAL = [0.1, 0.9]

@@ -7,7 +7,7 @@ import pandas as pd
 from tillwise.data.frames import Remarks
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.covariates import CORE, SERIES
-from tillwise.models.store_forecast.panel import Encoding
+from tillwise.models.store_forecast.encoding import Encoding
 
 ALL = "all"  # the one id
 _HEADERS = {

@@ -10,13 +10,14 @@ from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.attributes import Catalog
 from tillwise.models.store_forecast.blend import Blend
 from tillwise.models.store_forecast.directory import Directory
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.ensemble import Ensemble
 from tillwise.models.store_forecast.error_model import ErrorModel
 from tillwise.models.store_forecast.forecast import Forecast
 from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm
 from tillwise.models.store_forecast.members.history import Closures
 from tillwise.models.store_forecast.network import released
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.pretrained import Pretrained
 from tillwise.models.store_forecast.quantiles import Quantiles
 from tillwise.models.store_forecast.settings import NETWORK
@@ -45,8 +46,10 @@ def model_to_format_2(state: State) -> State:
 
 def dataset_to_format_2(state: State) -> State:
     split = state.facts["split"] | {"scored": state.facts["split"]["test"]}
-    frames = state.frames | {"rows": pd.DataFrame()}
-    return _with_catalog(replace(state, frames=frames, facts=state.facts | {"split": split}))
+    archive = State.of(Archive.empty())
+    frames = state.frames | {f"archive.{name}": frame for name, frame in archive.frames.items()}
+    facts = state.facts | {"split": split, "archive": archive.facts}
+    return _with_catalog(replace(state, frames=frames, facts=facts))
 
 
 def forecast_at_format_1(

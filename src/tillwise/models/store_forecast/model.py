@@ -14,11 +14,12 @@ from tillwise.models.store_forecast.covariates import SERIES
 from tillwise.models.store_forecast.dataset import without_strays
 from tillwise.models.store_forecast.demand import demand_by_period
 from tillwise.models.store_forecast.directory import Directory
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.ensemble import Ensemble
 from tillwise.models.store_forecast.evaluation import errors
 from tillwise.models.store_forecast.forecast import Forecast
 from tillwise.models.store_forecast.ids import with_known_ids
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import distinct_days
 from tillwise.models.store_forecast.question import Question
 from tillwise.models.store_forecast.settings import ForecastSettings

@@ -6,9 +6,9 @@ import pandas as pd
 from tillwise.data.frames import Remarks, among
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.covariates import SERIES
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.error_model import LEVELS
 from tillwise.models.store_forecast.forecast import INTERVAL, interval_columns
-from tillwise.models.store_forecast.panel import Encoding
 from tillwise.models.store_forecast.quantiles import Demand
 from tillwise.models.store_forecast.settings import ScoringSettings
 from tillwise.models.store_forecast.supply import check_dates, ration

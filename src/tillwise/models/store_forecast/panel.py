@@ -14,116 +14,11 @@ import pandas as pd
 
 from tillwise.data.state import Arrays, Stored
 from tillwise.errors import InputError
-from tillwise.models.store_forecast.attributes import AttributeEncoder, Catalog
-from tillwise.models.store_forecast.countries import Countries
-from tillwise.models.store_forecast.covariates import EXTREME, Covariates
-from tillwise.models.store_forecast.periods import Calendar
-from tillwise.models.store_forecast.stockouts import StockoutColumn
-from tillwise.models.store_forecast.stores import Stores
-from tillwise.preprocessing.attributes import FIRST_LEVEL
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.observations import Observations
 
 MAX_VALUES = 1_500_000_000
 AGREEING_STORES = 3
-USUAL_VALUES = 13  # how many recent values a covariate's usual one is the median of
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """Everything that is fitted to the raw tables before a forecaster sees them."""
-
-    calendar: Calendar
-    covariates: Annotated[Covariates, Stored("drivers")]
-    store_encoder: AttributeEncoder
-    stores: Stores
-    products: list[str]
-    typical_units: float  # of a series in a period
-    absent_is_zero: bool
-    closed_after: int
-    horizon: int
-    catalog: Annotated[Catalog, Stored(prefix="catalog.")]
-    countries: Countries = field(default_factory=Countries)
-    stockouts: StockoutColumn = field(default_factory=StockoutColumn)
-
-    @property
-    def label_counts(self) -> list[int]:
-        """The size of the product's embedding table, then of each store category's."""
-        labels = [self.products, *self.store_encoder.categories.values()]
-        return [FIRST_LEVEL + len(levels) for levels in labels]
-
-
-@dataclass(frozen=True)
-class Observations:
-    """One entry for each store, product and period that has a row, sorted by series and then period."""
-
-    keys: pd.DataFrame  # store_id and product_id, a row for each series
-    series: np.ndarray
-    period: np.ndarray
-    units: np.ndarray  # NaN where every row was blank
-    covariates: np.ndarray  # [observation, covariate]
-    # [observation, covariate]: the median of the series' recent values, such as its shelf price
-    usual: np.ndarray
-    # [observation, numeric covariate]: how far the value is from the usual one, in swings. Zero where the
-    # series' own values may not be read.
-    changes: np.ndarray
-    past: Arrays  # [observation] for each column known only afterwards: how far it is from the usual
-    stockouts: Arrays  # [observation], as `StockoutColumn.pool` gives them
-
-    @classmethod
-    def from_rows(cls, sales: pd.DataFrame, encoding: Encoding) -> Self:
-        """Sum the units and pool the covariates of the rows that share a series and a period."""
-        store, store_ids = pd.factorize(sales["store_id"], sort=True)
-        product, product_ids = pd.factorize(sales["product_id"], sort=True)
-        period = encoding.calendar.periods(sales["date"])
-        earliest, length = period.min(), np.ptp(period) + 1
-        key = (product * len(store_ids) + store) * length + (period - earliest)
-
-        numbers = encoding.covariates.numbers
-        units = sales["units"].groupby(key).sum(min_count=1)
-        encoded = encoding.covariates.encode(sales)
-        covariates = np.empty((len(units), encoded.shape[1]), np.float32)
-        for column, name in enumerate(encoded):
-            # Of a period's labels the highest code is kept, so that any label wins over a blank.
-            pool = "first" if encoding.covariates.first_row else "mean" if column < len(numbers) else "max"
-            covariates[:, column] = encoded[name].groupby(key).agg(pool)
-
-        pair, offset = np.divmod(units.index.to_numpy(), length)
-        series, pairs = pd.factorize(pair)
-        product, store = np.divmod(pairs, len(store_ids))
-        keys = pd.DataFrame({"store_id": store_ids[store], "product_id": product_ids[product]})
-        stride, usual = encoding.calendar.seasonality.usual_stride, np.empty_like(covariates)
-        for column, values in enumerate(covariates.T):
-            usual[:, column] = _running_median(values, series, stride)
-        changes = np.empty((len(covariates), len(numbers)), np.float32)
-        for column, number in enumerate(numbers):
-            own = encoding.covariates.sources(column, keys["product_id"]) == "own"
-            changes[:, column] = number.change(covariates[:, column], usual[:, column]) * own[series]
-        past = {}
-        for name, each_row in encoding.covariates.encode_past(sales).items():
-            values = each_row.groupby(key).mean().to_numpy()
-            past[str(name)] = np.nan_to_num(values - _running_median(values, series, stride)).clip(
-                -EXTREME, EXTREME
-            )
-        arrays = series, offset + earliest, units.to_numpy(np.float32), covariates, usual, changes
-        return cls(keys, *arrays, past, encoding.stockouts.pool(sales, key))
-
-    @property
-    def is_first(self) -> np.ndarray:
-        """Whether each observation is the first of its series."""
-        return np.diff(self.series, prepend=-1) > 0
-
-    def store_totals(self) -> pd.DataFrame:
-        """Sum over each store's products in each period, sales and plans apart. Those of chunks add up."""
-        store, store_ids = pd.factorize(self.keys["store_id"])
-        columns = {
-            "units": np.nan_to_num(self.units.clip(0)).astype(float),
-            "known": ~np.isnan(self.units),
-            "opened": self.is_first,
-        } | {f"change_{column}": values.astype(float) for column, values in enumerate(self.changes.T)}
-        if self.stockouts:
-            columns["stockouts"] = self.stockouts["share"] > 0
-        totals = pd.DataFrame(columns).groupby([store[self.series], self.period, columns["known"]]).sum()
-        totals = totals.droplevel(2).reset_index(names=["store_id", "period"])
-        return totals.assign(store_id=store_ids[totals["store_id"]])
 
 
 @dataclass(frozen=True)
@@ -301,15 +196,3 @@ def _fill_covariate(
         pooled = for_each_series(label.groupby(cell[column >= 0]).first(skipna=False))
     inferred = np.where((source == "pooled") & begun & ~np.isnan(pooled), pooled, earlier)
     return np.where(source == "own", filled, inferred), np.where(source == "own", usual, earlier)
-
-
-def _running_median(values: np.ndarray, series: np.ndarray, stride: int) -> np.ndarray:
-    """Take the median of each value and those before it, padded with its series' first. Skips NaN."""
-    medians, filled = np.full_like(values, np.nan), ~np.isnan(values)
-    values, first = values[filled], np.searchsorted(series[filled], series[filled])
-    recent = np.empty((len(values), USUAL_VALUES), values.dtype)
-    for lag in range(USUAL_VALUES):
-        recent[:, lag] = values[np.maximum(np.arange(len(values)) - lag * stride, first)]
-    recent.sort(axis=1)
-    medians[filled] = recent[:, USUAL_VALUES // 2]
-    return medians

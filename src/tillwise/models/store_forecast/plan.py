@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import Calendar
 
 STEADY_WEEKS = 8

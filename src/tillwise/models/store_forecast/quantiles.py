@@ -12,9 +12,9 @@ import numpy as np
 
 from tillwise.models.store_forecast.backtest import Backtest
 from tillwise.models.store_forecast.blend import Blend
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.error_model import ErrorModel, Predictors
 from tillwise.models.store_forecast.members.history import Closures, History, known_mean, ratio, recency
-from tillwise.models.store_forecast.panel import Encoding
 
 # Where the backtest is small, errors are taken to be as large as a series' usual change, to grow slowly with
 # the horizon, and to be a little correlated. The orders are those of the two lists of features.

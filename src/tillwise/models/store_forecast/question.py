@@ -10,10 +10,10 @@ from tillwise.data.frames import Remarks, among, with_columns
 from tillwise.errors import InputError
 from tillwise.models.contract import AGGREGATES, Combiner, Tables
 from tillwise.models.store_forecast.covariates import SERIES
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.forecast import quantile_name
 from tillwise.models.store_forecast.ids import with_known_ids
 from tillwise.models.store_forecast.orders import check_stock, orders, with_unsold
-from tillwise.models.store_forecast.panel import Encoding
 from tillwise.models.store_forecast.request import Request, summarise
 from tillwise.models.store_forecast.scenario import ROW, Scenario, compared
 from tillwise.models.store_forecast.spec import FORECAST
@@ -102,7 +102,7 @@ class Question:
         if not self._scenario:
             return rows
         changed = self._rows(self._request("scenario"), self._scenario.applied(sales))
-        seen = sales if archive.rows.empty else archive.of_products(sales["product_id"].unique())
+        seen = archive.of_products(sales["product_id"].unique()) if archive.rows else sales
         return compared(rows, changed, self._scenario.extrapolated(sales, seen))
 
     def _rows(self, request: Request, sales: pd.DataFrame) -> pd.DataFrame:
@@ -129,7 +129,7 @@ class Question:
     def _blank_rows(self, series: pd.DataFrame) -> pd.DataFrame:
         """Name these series in the first period forecast, with no plan."""
         first = self.model.encoding.calendar.labels(self._plan.periods[1] + 1)[()]
-        blanks = self.model.archive.rows[:0].reindex(series.index)
+        blanks = self.model.archive.of_products([]).reindex(series.index)
         return blanks.assign(**series, date=first).reset_index(drop=True)
 
     @cached_property
@@ -145,7 +145,7 @@ class Question:
     @cached_property
     def _stocked(self) -> pd.DataFrame:
         """The series of `stock` that training knew. A slow seller needs an order without a recent row."""
-        if "stock" not in self.tables or self.model.archive.rows.empty:
+        if "stock" not in self.tables or not self.model.archive.rows:
             return pd.DataFrame(columns=SERIES, dtype="str")
         series = self._table("stock")[SERIES]
         if AGGREGATES in self.tables:  # a store with no rows at all was left out on purpose

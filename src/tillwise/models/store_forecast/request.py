@@ -12,10 +12,12 @@ from tillwise.data.strays import FEW_ROWS, LEAST_DAYS, body_of, stray_reason
 from tillwise.errors import InputError
 from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.covariates import CORE, SERIES
-from tillwise.models.store_forecast.long_tail import product_blocks
-from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.observations import Observations, store_totals
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import refuse_stray_dates
 from tillwise.models.store_forecast.plan import plan_by_weekday, planned_rows, unplanned
+from tillwise.models.store_forecast.sampling import product_blocks
 
 _PART = "part"
 
@@ -30,7 +32,7 @@ def summarise(rows: pd.DataFrame, encoding: Encoding, archive: Archive, with_row
     in_the_past = rows.loc[~sold, CORE[:3]].merge(unrecorded, "left", indicator=True)["_merge"] == "both"
     joined = archive.before(encoding.stockouts.recalled(rows, kept), kept, encoding.calendar)
     parts = {
-        "totals": Observations.from_rows(joined, encoding).store_totals(),
+        "totals": store_totals(joined, encoding),
         "days": rows["date"][sold].dt.normalize().value_counts().rename("rows").reset_index(),
         "stores": rows[["store_id"]].drop_duplicates(),
         "products": rows[SERIES].drop_duplicates().groupby("product_id", as_index=False).size(),
@@ -41,7 +43,7 @@ def summarise(rows: pd.DataFrame, encoding: Encoding, archive: Archive, with_row
         .sum(),
     }
     if 0 < len(kept) < len(archive.rows):
-        parts["kept"] = Observations.from_rows(kept, encoding).store_totals()
+        parts["kept"] = store_totals(kept, encoding)
     if with_rows:
         parts["rows"] = rows
     stacked = (part.add_prefix(f"{name}:").assign(**{_PART: name}) for name, part in parts.items())

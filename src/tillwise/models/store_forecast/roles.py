@@ -4,6 +4,8 @@ A planned column is read for the very period that is forecast, so that role need
 """
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,56 +45,88 @@ _SUSPECT = (
 )
 
 
+class _Claim(NamedTuple):
+    """What the evidence says of a column that changes."""
+
+    covariate: Covariate
+    planned: bool
+    why: str
+    needs_sale: bool  # as in `Coverage`
+
+
 def assign_roles(
-    sales: pd.DataFrame, pattern: RowPattern, future: np.ndarray, named: list[str] | None, remarks: Remarks
+    sales: pd.DataFrame,
+    patterns: Iterator[RowPattern],
+    future: np.ndarray,
+    named: list[str] | None,
+    remarks: Remarks,
 ) -> Covariates:
-    """Give roles by the pattern's training rows and the `future` rows, fit the columns, and note why."""
+    """Give roles by the training rows and the `future` rows, fit the columns, and note why.
+
+    Each pattern holds a share of the products. The first speaks for all, except on where a product's own
+    values may be read.
+    """
     require_columns("known_ahead", named or (), "sales", sales.columns.difference(CORE, sort=False))
-    rows = pattern.rows
-    found, sold = sort_attributes(rows, CORE), rows["units"] > 0
+    pattern = next(patterns)
+    found, rows_vary = sort_attributes(pattern.rows, CORE), pattern.rows_vary
+    claims = {name: _claim(sales[name], pattern, future, named) for name in found.numbers + found.categories}
+    hopeful = {name: claim for name, claim in claims.items() if claim and claim.planned}
+
+    def sources_in(share: RowPattern) -> pd.DataFrame:
+        return pd.DataFrame(
+            {n: share.sources(c.covariate.encode(share.rows[n]), c.needs_sale) for n, c in hopeful.items()}
+        )
+
+    sources = sources_in(pattern)
+    del pattern  # each is large
+    sources = pd.concat([sources, *map(sources_in, patterns if hopeful else [])])
+
     planned: list[Covariate] = []
     past: list[Covariate] = []
     coverage: dict[str, Coverage] = {}
-
-    def tell(name: str, role: str) -> None:
+    for name, claim in claims.items():
+        if claim is None:
+            role = "fixed: it never changes within a series, whose own sales already show its effect"
+        elif claim.planned and (sources[name] != "usual").any():
+            planned.append(claim.covariate)
+            coverage[name] = Coverage.of(sources[name], claim.needs_sale)
+            role = f"planned: {claim.why}{_caveats(sources[name])}"
+        else:
+            simple = name in found.numbers or sales[name].nunique() <= MAX_PAST_LEVELS
+            if used := simple and len(past) < MAX_PAST_COLUMNS:
+                past.append(claim.covariate)
+            use = "so only its past is used" if used else "and is not used"
+            role = f"known only afterwards, {use}: {_NEEDS_SALE if claim.planned else claim.why}"
         remarks.note(f"Column '{name}' of sales is {role}.")
-
-    for name in found.numbers + found.categories:
-        values, opening = rows[name], bool(_OPENING.fullmatch(_words(name)))
-        # A holiday on which nothing sells changes only in the rows that sold nothing.
-        telling = (sold | (values.notna() & (values != 0))).to_numpy()
-        if not opening and _is_fixed(values[telling], pattern.series[telling]):
-            tell(name, "fixed: it never changes within a series, whose own sales already show its effect")
-            continue
-        covariate: Covariate = (
-            NumericCovariate.fit(values, sold, pattern.series, keeps_zero=opening)
-            if name in found.numbers
-            # A label's embedding stays at zero until it is trained on, so listing later labels leaks nothing.
-            else CategoricalCovariate(name, label_levels(sales[name]), values[sold].hasnans)
-        )
-        is_planned, why = _evidence(values, rows["units"], pattern.series, sales[name][future], named)
-        if is_planned:
-            needs_sale = not opening and pattern.needs_sale(values)
-            if needs_sale and named is not None and values[rows["units"] == 0].notna().all():
-                # The rows are there, and the user vouches for what is written in them.
-                needs_sale, why = False, f"{why}. {_SUSPECT}"
-            read = pattern.coverage(covariate.encode(values), needs_sale)
-            if {read.default, *read.exceptions.values()} != {"usual"}:
-                planned.append(covariate)
-                coverage[name] = read
-                tell(name, f"planned: {why}{_caveats(read, rows['product_id'].drop_duplicates())}")
-                continue
-            why = _NEEDS_SALE
-        simple = name in found.numbers or sales[name].nunique() <= MAX_PAST_LEVELS
-        if used := simple and len(past) < MAX_PAST_COLUMNS:
-            past.append(covariate)
-        use = "so only its past is used" if used else "and is not used"
-        tell(name, f"known only afterwards, {use}: {why}")
 
     fix = "List those that are planned in known_ahead."
     limit_columns("sales", len(planned), MAX_COVARIATES, "planned columns", fix)
     remarks.note(*found.notes("sales"))
-    return Covariates.of(planned, past, coverage, pattern.rows_vary)
+    return Covariates.of(planned, past, coverage, rows_vary)
+
+
+def _claim(
+    column: pd.Series, pattern: RowPattern, future: np.ndarray, named: list[str] | None
+) -> _Claim | None:
+    """Fit a column of all the rows on those of the pattern, or give None if it is fixed."""
+    name, units = str(column.name), pattern.rows["units"]
+    values, sold, opening = pattern.rows[name], units > 0, bool(_OPENING.fullmatch(_words(name)))
+    # A holiday on which nothing sells changes only in the rows that sold nothing.
+    telling = (sold | (values.notna() & (values != 0))).to_numpy()
+    if not opening and _is_fixed(values[telling], pattern.series[telling]):
+        return None
+    covariate: Covariate = (
+        NumericCovariate.fit(values, sold, pattern.series, keeps_zero=opening)
+        if values.dtype.kind in "biuf"
+        # A label's embedding stays at zero until it is trained on, so listing later labels leaks nothing.
+        else CategoricalCovariate(name, label_levels(column), values[sold].hasnans)
+    )
+    planned, why = _evidence(values, units, pattern.series, column[future], named)
+    needs_sale = planned and not opening and pattern.needs_sale(values)
+    if needs_sale and named is not None and values[units == 0].notna().all():
+        # The rows are there, and the user vouches for what is written in them.
+        return _Claim(covariate, True, f"{why}. {_SUSPECT}", False)
+    return _Claim(covariate, planned, why, needs_sale)
 
 
 def _evidence(
@@ -115,12 +149,11 @@ def _evidence(
     return False, f"nothing shows that it is known ahead{insist}"
 
 
-def _caveats(coverage: Coverage, products: pd.Series) -> str:
+def _caveats(sources: pd.Series) -> str:
     """Say for how many products the column cannot be read as it stands."""
-    sources = coverage.sources(products)
     treatments = {"pooled": "its average over the stores is used", "usual": "it is not used"}
     return "".join(
-        f". For {count:,} of {len(products):,} products it is missing where nothing sold, so {treatment}"
+        f". For {count:,} of {len(sources):,} products it is missing where nothing sold, so {treatment}"
         for source, treatment in treatments.items()
         if (count := (sources == source).sum())
     )

@@ -9,8 +9,8 @@ import pandas as pd
 from tillwise.data.frames import among
 from tillwise.errors import InputError, suggest
 from tillwise.models.store_forecast.covariates import CORE, SERIES
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.ids import known_ids
-from tillwise.models.store_forecast.panel import Encoding
 
 ROW = "scenario row"
 _CELL = [*SERIES, "period"]

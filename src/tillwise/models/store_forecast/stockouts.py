@@ -46,7 +46,7 @@ class StockoutColumn:
         plain = (name for name in further if _HEADER.fullmatch(_letters(name)) and name not in planned)
         if (name := named or next(plain, None)) is None:
             return cls()
-        sales = sales[sales["units"].notna()]
+        sales = sales[["date", "units", name]].dropna(subset="units")
         try:
             marks = _marks(sales[name])
             if (marked := (marks[sales["units"] > 0] == 1).mean()) > MOST_MARKED:

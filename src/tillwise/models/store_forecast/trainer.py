@@ -8,7 +8,6 @@ import numpy as np
 from tillwise.data.state import Arrays
 from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
-from tillwise.models.store_forecast.archive import Archive
 from tillwise.models.store_forecast.baselines import average_lengths, best_average_periods, simple_forecasts
 from tillwise.models.store_forecast.checks import Comparison, rmse_replicates
 from tillwise.models.store_forecast.dataset import ForecastDataset
@@ -100,7 +99,7 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         panel, encoding = self.dataset.panel, self.dataset.encoding
         self.dataset.directory.check(settings.group_by)
         ensemble = Ensemble.fit(panel, encoding, stop, settings, callbacks)
-        archive = Archive.of(self.dataset.rows, encoding, panel.start + stop - 1)
+        archive = self.dataset.archive.until(panel.start + stop - 1, encoding.calendar)
         device = getattr(ensemble.members.get(NETWORK), "device", "cpu")
         return ForecastModel(settings, encoding, ensemble, archive, self.dataset.directory, device)
 

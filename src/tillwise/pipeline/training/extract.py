@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel
 
+from tillwise.data.frames import row_hashes
 from tillwise.data.load import Snapshot
 from tillwise.data.options import ReadOptions
 from tillwise.data.read import Reading, read_each, read_frame, read_table
@@ -118,7 +119,7 @@ def _write(reading: Reading, entry: str, folder: Path) -> None:
 
 def _describe(reading: Reading, entry: str | None = None) -> Extracted:
     frame = reading.frame
-    rows = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy()).hexdigest()
+    rows = hashlib.sha256(row_hashes(frame)).hexdigest()
     fingerprint = digest(list(reading.kinds.items()), rows)
     return Extracted(
         entry=entry or f"tables/{fingerprint}",

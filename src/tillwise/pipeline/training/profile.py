@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tillwise.data.frames import row_hashes
 from tillwise.data.schema import Kind, Table
 from tillwise.data.state import State
 from tillwise.data.strays import is_stray
@@ -13,6 +14,7 @@ from tillwise.models.contract import Tables
 from tillwise.models.spec import Spec
 
 BINS = 10
+_PIECE_ROWS = 2**22
 
 
 def profile(tables: Tables, kinds: Mapping[str, Mapping[str, Kind]], spec: Spec) -> State:
@@ -40,20 +42,27 @@ def daily_totals(frame: pd.DataFrame, table: Table, outcome: str | None) -> pd.D
     Beside `rows` and exact `repeats`, each column has `filled:NAME`, its cells that are neither blank nor
     zero. A number also has the sums `sum:NAME`, `log:NAME` and `square:NAME`, the last two of log |x|.
     """
+    kept = np.ones(len(frame), bool)
     if any(column.name == outcome and column.kind == "number" for column in table.columns):
-        frame = frame[frame[outcome].notna()]
+        kept = frame[outcome].notna().to_numpy()
     time = next(
         (c.name for c in table.columns if c.kind == "date" and not c.blanks and c.name in frame), None
     )
     if time:
-        frame = frame[~is_stray(frame[time])]
+        kept = kept & ~is_stray(frame[time].where(kept)).to_numpy()
+    repeated = _repeats(row_hashes(frame))
+    pieces = (slice(start, start + _PIECE_ROWS) for start in range(0, len(frame) + 1, _PIECE_ROWS))
+    totals = pd.concat(_totals(frame[at][kept[at]], time, repeated[at][kept[at]]) for at in pieces)
+    return totals.groupby("day", as_index=False, dropna=False).sum()
+
+
+def _totals(frame: pd.DataFrame, time: str | None, repeats: np.ndarray) -> pd.DataFrame:
     dates = frame[time].dt.normalize() if time else pd.Series(pd.NaT, frame.index, "M8[us]")
     codes, days = pd.factorize(dates, sort=True, use_na_sentinel=False)
 
     def total(values: pd.Series | np.ndarray) -> np.ndarray:
         return np.bincount(codes, np.asarray(values, float), len(days))
 
-    repeats = pd.util.hash_pandas_object(frame, index=False).duplicated()
     totals = {"day": days, "rows": np.bincount(codes), "repeats": total(repeats)}
     for name, values in frame.items():
         if values.dtype.kind != "f":
@@ -64,6 +73,15 @@ def daily_totals(frame: pd.DataFrame, table: Table, outcome: str | None) -> pd.D
         sums = {"filled": numbers != 0, "sum": numbers, "log": logs, "square": logs**2}
         totals |= {f"{what}:{name}": total(each) for what, each in sums.items()}
     return pd.DataFrame(totals)
+
+
+def _repeats(hashes: np.ndarray) -> np.ndarray:
+    """Mark each hash that came before. One table of them all would be five times their size."""
+    repeated, shares = np.zeros(len(hashes), bool), len(hashes) // _PIECE_ROWS + 1
+    share = (hashes % shares).astype(np.uint8)
+    for rows in (share == each for each in range(shares)):
+        repeated[rows] = pd.Series(hashes[rows]).duplicated()
+    return repeated
 
 
 def _novelty(codes: np.ndarray) -> float:

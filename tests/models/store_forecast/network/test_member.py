@@ -12,7 +12,8 @@ from tillwise.data.sample.stores import PRICE_ELASTICITY, PROMOTION_LIFT
 from tillwise.data.state import State
 from tillwise.models.store_forecast.backtest import subset
 from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm, NoGraph, Shallow
-from tillwise.models.store_forecast.panel import Observations, Panel
+from tillwise.models.store_forecast.observations import Observations, store_totals
+from tillwise.models.store_forecast.panel import Panel
 
 
 def next_week_error(member, panel, encoding):
@@ -46,7 +47,7 @@ def test_the_planted_promotion_and_price_effects_are_recovered(member, shop_pane
             rows = week & (sales["product_id"] == product)
             changed = sales.assign(**{name: sales[name].mask(rows, x) for name, x in changes.items()})
             observed, last = Observations.from_rows(changed, encoding), panel.start + panel.length - 1
-            other = Panel.build(observed, observed.store_totals(), encoding, panel.start, last)
+            other = Panel.build(observed, store_totals(changed, encoding), encoding, panel.start, last)
             counted = other.keys["store_id"].isin(chosen) & (other.keys["product_id"] == product)
             found += member.forecast(other, encoding, panel.length - 1)[counted, 0].sum()
         return found

@@ -7,9 +7,11 @@ import pytest
 from tests.release.keep_bundles import KEPT
 from tillwise.data.state import State
 from tillwise.models.store_forecast.attributes import Catalog
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm
 from tillwise.models.store_forecast.network.released import Intervals, forecast, member_of
-from tillwise.models.store_forecast.panel import Encoding, Observations, Panel
+from tillwise.models.store_forecast.observations import Observations, store_totals
+from tillwise.models.store_forecast.panel import Panel
 
 
 @dataclass
@@ -30,7 +32,7 @@ def released(tmp_path_factory):
     rest, sales = state.build(Rest), example.frames["sales"]
     observed, periods = Observations.from_rows(sales, rest.encoding), rest.encoding.calendar.periods
     sold = periods(sales.dropna(subset="units")["date"])
-    panel = Panel.build(observed, observed.store_totals(), rest.encoding, sold.min(), sold.max())
+    panel = Panel.build(observed, store_totals(sales, rest.encoding), rest.encoding, sold.min(), sold.max())
     member = State.load(folder / "member").build(GraphLstm)
     return member, rest.intervals, panel, rest.encoding, example.frames["answer"]
 

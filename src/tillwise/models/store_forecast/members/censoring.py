@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import betainc, betaln, xlogy
 from scipy.stats import nbinom
 
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.smoother import TINY, Smoother, whole_products
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 
 ROUNDS = 12
 OVERSHOOT = 1.6  # each round goes this far along its step, which halves the rounds that heavy censoring needs

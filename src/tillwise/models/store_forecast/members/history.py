@@ -7,8 +7,9 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 from scipy.signal import lfilter
 
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.censoring import Censored, ran_out
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
 SLOW = 0.2  # the share of its periods in which a slow seller sells

@@ -9,10 +9,11 @@ import numpy as np
 
 from tillwise.data.state import Stored
 from tillwise.models.contract import Callbacks
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.analogues import Analogues
 from tillwise.models.store_forecast.members.history import Closures, History
 from tillwise.models.store_forecast.members.holiday_lift import HolidayLift
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.settings import ForecastSettings
 
 

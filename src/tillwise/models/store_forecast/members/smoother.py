@@ -13,7 +13,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.signal import lfilter
 
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
 LOCAL = 1 / 8  # the level's half-life, as a share of the frequency's memory

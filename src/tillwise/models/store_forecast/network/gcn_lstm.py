@@ -21,9 +21,9 @@ import torch
 from torch import Tensor, nn, tensordot
 from torch.nn.functional import softplus
 
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.network.layers import Dense, Embeddings, GraphEncoder
 from tillwise.models.store_forecast.network.windows import Batch
-from tillwise.models.store_forecast.panel import Encoding
 from tillwise.models.store_forecast.settings import ForecastSettings
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tillwise.models.store_forecast.panel import Encoding
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.periods import Seasonality
 
 Filter = dict[int, float]  # lag -> weight; lag 0 is the origin itself

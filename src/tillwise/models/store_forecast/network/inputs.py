@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from tillwise.data.state import Stored
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.history import Closures, History, ratio
 from tillwise.models.store_forecast.members.terms import days_from_easter, days_from_new_year
 from tillwise.models.store_forecast.network.habits import Habits
@@ -15,7 +16,7 @@ from tillwise.models.store_forecast.network.lift import fit_lift, log_lift
 from tillwise.models.store_forecast.network.links import Links
 from tillwise.models.store_forecast.network.plan import Plan
 from tillwise.models.store_forecast.network.windows import Source
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import Calendar
 from tillwise.preprocessing.attributes import id_codes
 

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.encoding import Encoding
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.periods import Calendar
 from tillwise.preprocessing.attributes import FIRST_LEVEL, id_codes
 

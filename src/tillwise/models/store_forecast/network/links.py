@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.history import History, known_mean, ratio, running_mean
 from tillwise.models.store_forecast.network.habits import WEEK, shifted
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.preprocessing.attributes import FIRST_LEVEL
 
 SMALL_SHOP = 1000  # stores times products

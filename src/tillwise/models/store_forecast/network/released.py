@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tillwise.data.state import Arrays, State, Stored
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.members.gcn_lstm import GraphLstm
 from tillwise.models.store_forecast.members.history import Closures
 from tillwise.models.store_forecast.network.forecasts import batches_at
@@ -15,7 +16,7 @@ from tillwise.models.store_forecast.network.inputs import Inputs
 from tillwise.models.store_forecast.network.links import Links
 from tillwise.models.store_forecast.network.plan import Plan
 from tillwise.models.store_forecast.network.windows import Batch, Windows
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 from tillwise.models.store_forecast.settings import ForecastSettings
 
 

@@ -11,11 +11,12 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from tillwise.models.store_forecast.encoding import Encoding
 from tillwise.models.store_forecast.network.habits import WEEK, Habits
 from tillwise.models.store_forecast.network.history import FilterBanks, Past, SalesBuffer, lookback
 from tillwise.models.store_forecast.network.outlook import Outlook
 from tillwise.models.store_forecast.network.sampler import MAX_ORIGINS, Sampler, Spans
-from tillwise.models.store_forecast.panel import Encoding, Panel
+from tillwise.models.store_forecast.panel import Panel
 
 SPAN_FORECASTS = 64  # for each node, in training
 
