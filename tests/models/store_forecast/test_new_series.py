@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.models.store_forecast.helpers import fit, forecast, weeks
+from tests.models.store_forecast.helpers import fit, forecast, small_tables, weeks
 from tillwise.data.state import State
 from tillwise.models.store_forecast.model import ForecastModel
 
@@ -47,6 +47,29 @@ def test_a_product_new_to_one_store_follows_that_store(new):
     rows = new[(new["product_id"] == "p00") & (new["store_id"] == "s1")]
     assert len(rows) == 4
     np.testing.assert_allclose(rows["forecast"], rows["mean"], rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    ("column", "usual", "promoted", "lift"),
+    [
+        ("promotion", 0.0, 1.0, 2),
+        ("promotion", "none", "leaflet", 2),
+        ("price", 1.0, 0.7, 2),
+        ("deal", 0.0, 1.0, 1),
+    ],
+)
+def test_a_new_products_promotion_lifts_it_as_others_were_lifted(column, usual, promoted, lift):
+    rng, tables = np.random.default_rng(0), small_tables(weeks(64), stores=4, products=12)
+    sales = tables["sales"]
+    new, past = sales["product_id"] == "p0", sales["date"] < weeks(64)[60]
+    on = np.where(new, sales["date"] == weeks(64)[61], rng.random(len(sales)) < 0.2)
+    sales[column] = np.where(on, promoted, usual)
+    if column == "price":
+        sales["price"] *= 1.5 ** (sales["product_id"].str[1:].astype(int) - 5).abs()
+    sales["units"] = np.where(past, rng.poisson(20 * np.where(on, lift, 1)), np.nan)
+    model = fit(tables | {"sales": sales[~new]}, method="seasonal", test_periods=4)[1]
+    rows = forecast(model, sales[~new | ~past]).query("product_id == 'p0'")
+    np.testing.assert_allclose(rows.groupby("horizon")["forecast"].mean(), [20, 20 * lift, 20, 20], rtol=0.1)
 
 
 def test_a_new_store_is_sized_by_its_attributes(chain):

@@ -4,8 +4,9 @@ A Poisson regression compares periods only within one series, one block of a few
 that levels and seasons drop out. Blocks are left out in turn for the interval, as stores share their luck.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -30,25 +31,43 @@ class Term:
     values: np.ndarray  # [series, period]
 
 
+@dataclass(frozen=True)
+class Blocks:
+    """The latest stretch of a history, cut into blocks within which periods are compared."""
+
+    count: int
+    size: int
+    weekdays: int
+    columns: slice
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        frequency = history.encoding.calendar.frequency
+        weekdays = 7 if frequency == "daily" else 1
+        size = int(np.clip(history.length // weekdays // FEWEST_BLOCKS, 2, BLOCK[frequency]))
+        count = min(history.length // (size * weekdays), MOST_BLOCKS)
+        return cls(count, size, weekdays, slice(history.length - count * size * weekdays, history.length))
+
+    def regress(self, terms: Sequence[np.ndarray], units: np.ndarray) -> np.ndarray:
+        """Give each term's slope and interval, [term, 3]. All arrays are [series, period of `columns`]."""
+        return _regress(np.stack([self._grouped(x) for x in terms], -1, dtype=float), self._grouped(units))
+
+    def _grouped(self, values: np.ndarray) -> np.ndarray:
+        """Rearrange [series, period] as [block, series and weekday, place in the block]."""
+        by_block = values.reshape(-1, self.count, self.size, self.weekdays).transpose(1, 0, 3, 2)
+        return by_block.reshape(self.count, -1, self.size)
+
+
 def plan_effects(history: History) -> pd.DataFrame:
     """Give `COLUMNS` for each product and planned column that has changed for it. A lift of 0.6 is 60%."""
-    encoding, frequency = history.encoding, history.encoding.calendar.frequency
-    weekdays = 7 if frequency == "daily" else 1
-    size = int(np.clip(history.length // weekdays // FEWEST_BLOCKS, 2, BLOCK[frequency]))
-    blocks = min(history.length // (size * weekdays), MOST_BLOCKS)
-    columns = slice(history.length - blocks * size * weekdays, history.length)
-    terms, rows = list(_terms(history, columns)) if blocks else [], []
-
-    def grouped(values: np.ndarray) -> np.ndarray:
-        """Rearrange [series, period] as [block, series and weekday, place in the block]."""
-        return values.reshape(-1, blocks, size, weekdays).transpose(1, 0, 3, 2).reshape(blocks, -1, size)
-
+    encoding, blocks = history.encoding, Blocks.of(history)
+    terms, rows = list(_terms(history, blocks.columns)) if blocks.count else [], []
     for product, series in history.panel.keys.groupby("product_id").indices.items() if terms else ():
         read = [t for t in terms if encoding.covariates.sources(t.covariate, pd.Series([product])) != "usual"]
         if not read:
             continue
-        x = np.stack([grouped(term.values[series]) for term in read], -1, dtype=float)
-        for term, found in zip(read, _regress(x, grouped(history.units[series, columns])), strict=True):
+        slopes = blocks.regress([term.values[series] for term in read], history.units[series, blocks.columns])
+        for term, found in zip(read, slopes, strict=True):
             if not np.isnan(found[0]):
                 shown = found if term.measure == "elasticity" else np.expm1(found.clip(max=20))
                 rows.append((product, term.label, term.measure, *shown))

@@ -16,11 +16,11 @@ from scipy import sparse
 from tillwise.data.state import Arrays
 from tillwise.models.store_forecast.members.history import History, known_mean, ratio, recency
 from tillwise.models.store_forecast.members.seasons import seasonal_indices, seasonal_mean
+from tillwise.models.store_forecast.members.shared_lift import SharedLift, steady_numbers
 from tillwise.models.store_forecast.members.smoother import TINY, summing
 from tillwise.preprocessing.attributes import FIRST_LEVEL, id_codes
 
 RECENT = 1 / 2  # the half-life of a series' level, as a share of the frequency's memory
-STEADY = 0.7  # a planned number describes its product, as a price does, if its swing is below this
 FITTING_ROUNDS = 8
 MAX_LEVELS = 500  # of all categories together; the commonest are kept
 FLOOR = 0.05  # of the median, added before a logarithm so that a dying product is no outlier
@@ -36,6 +36,7 @@ class Analogues:
     """
 
     series: Arrays = field(default_factory=dict)
+    lift: SharedLift = field(default_factory=SharedLift)
 
     @classmethod
     def fit(cls, history: History) -> Self:
@@ -46,7 +47,8 @@ class Analogues:
         kept = (level > 0) & history.trading
         product = id_codes(panel.keys["product_id"], history.encoding.products)
         plan = panel.numbers[kept, max(0, history.length - memory // 4) : history.length].mean(axis=1)
-        return cls({"store": panel.store[kept], "product": product[kept], "level": level[kept], "plan": plan})
+        series = {"store": panel.store[kept], "product": product[kept], "level": level[kept], "plan": plan}
+        return cls(series, SharedLift.fit(history))
 
     def forecast(self, history: History, units: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Give the `new` series' mean units [series, horizon], from a member's `units` for all the others."""
@@ -57,9 +59,8 @@ class Analogues:
         product = pd.factorize(panel.keys["product_id"])[0]
         peers, by_product = (~new & units.any(axis=1))[:, None] & history.selling, summing(product)
         elsewhere = ratio(by_product @ (units * peers), by_product @ (weight[:, None] * peers))[product[new]]
-        return weight[new, None] * np.where(
-            np.isnan(elsewhere), rate[new, None] * _season(history), elsewhere
-        )
+        launched = rate[new, None] * _season(history) * self.lift.ahead(history, new)
+        return weight[new, None] * np.where(np.isnan(elsewhere), launched, elsewhere)
 
     def _shares(self, history: History) -> tuple[np.ndarray, np.ndarray]:
         """Give each of the panel's series its store's size times their affinity, and its product's rate."""
@@ -73,8 +74,8 @@ class Analogues:
 
         store_numbers, store_labels = encoding.store_encoder.encode(encoding.stores.table)
         numbers, labels = encoding.catalog.encode(pd.Series(products))
-        steady = [number.swing < STEADY for number in encoding.covariates.numbers]
-        plan = np.vstack([self.series["plan"], panel.numbers[:, len(history.periods) - 1]])[:, steady]
+        ahead = np.median(panel.numbers[:, history.length : len(history.periods)], axis=1)
+        plan = np.vstack([self.series["plan"], ahead])[:, steady_numbers(history)]
         # A product that was selling is described by its plan then, as that is what its rate goes with.
         telling = (np.arange(len(product)) < sold) | np.isnan(rate[product])
         numbers = np.hstack([numbers, pd.DataFrame(plan[telling]).groupby(product[telling]).mean()])
