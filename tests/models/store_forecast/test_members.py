@@ -138,6 +138,9 @@ def test_whitening_gives_generalised_least_squares():
 def test_departures_are_those_of_a_ridge_regression():
     rng = np.random.default_rng(0)
     x, y, parent, variance = rng.normal(size=(20, 3)), rng.normal(size=20), rng.normal(size=3), rng.random(3)
-    found = Evidence((x.T @ x)[None], (x.T @ y)[None]).of_parent(variance).departures(parent, variance)
+    evidence = Evidence((x.T @ x)[None], (x.T @ y)[None])
+    found = evidence.of_parent(variance).departures(parent, variance)
+    quickly = evidence.posterior(parent, variance)
     ridge = np.linalg.solve(x.T @ x + np.diag(1 / variance), x.T @ (y - x @ parent))
     np.testing.assert_allclose(found.mean[0], ridge)
+    np.testing.assert_allclose([quickly.mean, quickly.measured], [found.mean, found.measured])

@@ -34,7 +34,7 @@ class Backtest:
         cls, kinds: Mapping[str, type[Member]], panel: Panel, encoding: Encoding, stop: int, fitting: Fitting
     ) -> Self:
         """Backtest each kind of member on the columns before `stop`. A large panel is sampled."""
-        panel = _sample(panel, encoding, stop, np.random.default_rng(fitting.settings.seed))
+        panel = sample(panel, encoding, stop, fitting.settings.seed)
         schedule = list(folds(encoding, stop))
         origins = [origin for fold in schedule for origin in fold]
         shape = len(panel.keys), len(origins), encoding.horizon
@@ -72,10 +72,10 @@ def folds(encoding: Encoding, stop: int) -> Iterator[list[int]]:
     yield from (run.tolist() for run in np.array_split(origins[origins < stop - 1], FOLDS) if len(run))
 
 
-def _sample(panel: Panel, encoding: Encoding, stop: int, rng: np.random.Generator) -> Panel:
+def sample(panel: Panel, encoding: Encoding, stop: int, seed: int) -> Panel:
     """Keep as many stores as the budget allows, and then as many products."""
     most = BUDGET / (min(stop, 3 * encoding.calendar.seasonality.year) + ORIGINS * encoding.horizon)
-    kept = np.ones(len(panel.keys), bool)
+    kept, rng = np.ones(len(panel.keys), bool), np.random.default_rng(seed)
     for name, fewest in (("store_id", FEWEST_STORES), ("product_id", 1)):
         code, ids = pd.factorize(panel.keys[name], sort=True)
         rank = rng.permutation(len(ids))[code]

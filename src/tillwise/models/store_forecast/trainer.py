@@ -8,6 +8,7 @@ import numpy as np
 from tillwise.data.state import Arrays
 from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
+from tillwise.models.store_forecast.backtest import sample
 from tillwise.models.store_forecast.baselines import average_lengths, best_average_periods, simple_forecasts
 from tillwise.models.store_forecast.checks import Comparison, rmse_replicates
 from tillwise.models.store_forecast.dataset import ForecastDataset
@@ -37,10 +38,12 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
     """Fits and tests forecasters on one panel."""
 
     def validate(self, settings: ForecastSettings, objective: str, callbacks: Callbacks) -> Metrics:
-        """Try the network alone, since only its settings are swept."""
-        validated = self.dataset.split.validated
-        forecasts = self._alone(member_class(NETWORK), validated, Fitting(settings, callbacks))
-        demand = with_demand(self.dataset.panel, self.dataset.encoding, validated.stop)
+        """Try the network alone, since only its settings are swept, on the series that a backtest takes."""
+        encoding, validated = self.dataset.encoding, self.dataset.split.validated
+        panel = sample(self.dataset.panel, encoding, validated.start, settings.seed)
+        fitting = Fitting(settings, callbacks, trial=True)
+        forecasts = self._alone(member_class(NETWORK), panel, validated, fitting)
+        demand = with_demand(panel, encoding, validated.stop)
         return backtest_errors(self._actuals(demand, validated), forecasts)
 
     def fit(self, settings: ForecastSettings, callbacks: Callbacks) -> ForecastModel:
@@ -71,7 +74,7 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
         validated = with_demand(panel, encoding, split.test)
         periods = best_average_periods(validated, split.validated, encoding.horizon, seasonality)
         baselines = simple_forecasts(panel, encoding, origins, periods)
-        baselines |= dict(self._papers_baselines(trained.settings, callbacks)) | members
+        baselines |= dict(self._papers_baselines(trained, callbacks)) | members
         scores = {name: backtest_errors(actual, forecast) for name, forecast in baselines.items()}
         scores["moving_average"] |= replay.theirs()
         comparison = Comparison.of(actual, {"model": columns["forecast"]} | baselines)
@@ -129,23 +132,24 @@ class ForecastTrainer(Trainer[ForecastDataset, ForecastSettings, ForecastModel])
             Replay.of(demand, origins, sold, np.stack(stock, 1), level, lengths),
         )
 
-    def _alone(self, kind: type[Member], targets: range, fitting: Fitting) -> np.ndarray:
+    def _alone(self, kind: type[Member], panel: Panel, targets: range, fitting: Fitting) -> np.ndarray:
         """Fit one member on the columns before `targets`, and forecast from the period before each."""
-        panel, encoding = self.dataset.panel, self.dataset.encoding
+        encoding = self.dataset.encoding
         member = kind.fit(panel, encoding, targets.start, fitting)
         return np.stack([member.forecast(panel, encoding, origin) for origin in origins_of(targets)], 1)
 
     def _papers_baselines(
-        self, settings: ForecastSettings, callbacks: Callbacks
+        self, trained: Trained[ForecastSettings, ForecastModel], callbacks: Callbacks
     ) -> Iterator[tuple[str, np.ndarray]]:
-        if NETWORK not in settings.blended:
+        if NETWORK not in trained.settings.blended:
             return
         from tillwise.models.store_forecast.members.gcn_lstm import NoGraph, Shallow
 
         kinds: dict[str, type[Member]] = {"no_graph": NoGraph, "shallow_network": Shallow}
+        fitting = Fitting(trained.settings, earlier=trained.held_out.ensemble.members[NETWORK])
         for name, kind in kinds.items():
             callbacks.progress(f"Training the baseline {name}", 0, 1)
-            yield name, self._alone(kind, self.dataset.split.tested, Fitting(settings))
+            yield name, self._alone(kind, self.dataset.panel, self.dataset.split.tested, fitting)
 
 
 def _stacked(by_origin: list[Arrays]) -> Arrays:

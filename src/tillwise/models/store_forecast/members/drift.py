@@ -12,6 +12,7 @@ WALKS = (0.03, 0.5, 8.0)  # of the level, gained in the frequency's memory
 SWELLS = (0.03, 0.3, 2.0)  # of a departure that fades
 FADES = (1 / 80, 1 / 20, 1 / 5)  # its half-life, as a share of the memory
 LARGEST_ERROR = 3.0  # that counts in full towards the smearing
+BLOCK = 512  # series whose filters stay in the cache together
 
 
 def whiten(values: np.ndarray, known: np.ndarray, walk: float) -> np.ndarray:
@@ -36,22 +37,28 @@ def extrapolate(residuals: np.ndarray, seasonality: Seasonality, horizon: int) -
     The candidates are averaged by their likelihood. Duan's smearing makes the answer, [series, horizon],
     the log of a mean, which for a slow seller is far above the mean of the logs.
     """
-    walk, swell, fade = np.array(list(product(WALKS, SWELLS, FADES))).T[..., None]
+    blocks = np.array_split(residuals.astype(np.float32), -(-len(residuals) // BLOCK))
+    return np.vstack([_extrapolate(block, seasonality, horizon) for block in blocks], dtype=float)
+
+
+def _extrapolate(residuals: np.ndarray, seasonality: Seasonality, horizon: int) -> np.ndarray:
+    walk, swell, fade = np.array(list(product(WALKS, SWELLS, FADES)), np.float32).T[..., None]
     walk, keep = walk / seasonality.memory, 0.5 ** (1 / (fade * seasonality.memory))
-    level, departure, squares, logs, excess, cross = np.zeros((6, len(walk), len(residuals)))
+    level, departure, squares, logs, excess, cross = np.zeros((6, len(walk), len(residuals)), np.float32)
     level_variance, departure_variance = level + DIFFUSE, level + swell
-    count, started = np.zeros(len(residuals)), np.zeros(len(residuals), bool)
-    forget = 0.5 ** (1 / seasonality.year)
-    for values, seen in zip(np.nan_to_num(residuals.T), ~np.isnan(residuals.T), strict=True):
+    count, forget = np.zeros(len(residuals), np.float32), 0.5 ** (1 / seasonality.year)
+    known = ~np.isnan(residuals.T)
+    later = known & (known.cumsum(axis=0) > 1)  # the first value only sets the level
+    for values, seen, counted in np.stack([np.nan_to_num(residuals.T), known, later], 1).copy("C"):
         to_level, to_departure = level_variance + cross, departure_variance + cross
         total = to_level + to_departure + 1
         error, precision = values - level - departure, seen / total
-        step, counted = error * precision, seen & started
+        step = error * precision
         squares = forget * squares + counted * error * step
         logs = forget * logs + counted * np.log(total)
         capped = error.clip(-LARGEST_ERROR, LARGEST_ERROR)
-        excess = forget * excess + counted * (np.expm1(capped) - capped)
-        count, started = forget * count + counted, started | seen
+        excess = forget * excess + counted * (np.exp(capped) - 1 - capped)
+        count = forget * count + counted
         level += to_level * step
         departure = keep * (departure + to_departure * step)
         level_variance += walk - to_level**2 * precision

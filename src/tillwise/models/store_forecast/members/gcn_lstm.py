@@ -51,14 +51,14 @@ class GraphLstm(Member):
         earlier = fitting.earlier
         # With few series it is luck whether an earlier fit gained, so each is validated afresh.
         if (
-            isinstance(earlier, cls)
+            isinstance(earlier, GraphLstm)
             and earlier._leads_to(network, settings)
             and len(history.units) >= FEW_SERIES
         ):
             network, best_epoch = earlier.network, earlier.best_epoch
         else:
             network, best_epoch = train(network, lessons, settings, fitting.callbacks)
-        if best_epoch:
+        if best_epoch and not fitting.trial:
             epochs = min(settings.epochs, max(FEWEST_TUNING_EPOCHS, best_epoch // 2))
             network = fine_tune(network, lessons, epochs, settings, fitting.callbacks)
         return cls(
@@ -75,7 +75,7 @@ class GraphLstm(Member):
 
 @dataclass(frozen=True)
 class NoGraph(GraphLstm):
-    """The same network with no links."""
+    """The same network with no links. It may start from a linked one, which is far quicker."""
 
     linked: ClassVar[bool] = False
 

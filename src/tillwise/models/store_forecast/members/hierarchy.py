@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 ROUNDS = 4
 PRIOR_COUNT = 4.0  # the expected sizes count as this many well-measured slopes
@@ -45,6 +46,16 @@ class Evidence:
         """Give what each unit says of the mean around which its slopes vary by `variance`."""
         damping = np.linalg.inv(self.information * variance[..., None, :] + np.eye(self.score.shape[1]))
         return type(self)(damping @ self.information, np.matvec(damping, self.score))
+
+    def posterior(self, parents: np.ndarray, variance: np.ndarray) -> Departures:
+        """Give `of_parent(variance).departures(parents, variance)`, in under half the time."""
+        width = np.broadcast_to(np.sqrt(variance), self.score.shape)
+        precision = self.information * width[:, None] * width[..., None] + np.eye(width.shape[1])
+        # The covariance is this times its transpose.
+        root = np.array([lapack.dtrtri(factor.T)[0] for factor in np.linalg.cholesky(precision)])
+        gradient = width * (self.score - np.matvec(self.information, parents))
+        measured = 1 - np.vecdot(root, root)
+        return Departures(width * np.matvec(root, np.vecmat(gradient, root)), measured.clip(0, 1))
 
     def departures(self, parents: np.ndarray, variance: np.ndarray) -> Departures:
         """Give the posterior of the units whose evidence of their `parents` this is."""

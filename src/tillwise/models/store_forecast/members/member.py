@@ -24,6 +24,7 @@ class Fitting:
     settings: ForecastSettings
     callbacks: Callbacks = field(default_factory=Callbacks)
     earlier: "Member | None" = None  # the same kind, fitted on fewer periods and perhaps fewer series
+    trial: bool = False  # whether the fit is only to be compared with others like it
 
     @cached_property
     def rng(self) -> np.random.Generator:

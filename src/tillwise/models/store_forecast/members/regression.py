@@ -25,6 +25,7 @@ OUTLIER = 3.0  # in standard deviations
 HEADROOM = 2.0  # no forecast is more than this many times the most that its series has sold
 ROUNDS = 2
 PRIOR_NOISE = 0.02  # a variance of log units, which counts as one period's
+ROUNDING = 1e-4  # added to the diagonal, so that products of float32 stay positive definite
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Regression(Member):
         series = history.sample(FITTED_SERIES, rng)
         terms = Terms.fit(history, series)
         group, groups = pd.factorize(history.panel.keys["product_id"].iloc[series], sort=True)
-        sizes = terms.design(history, np.arange(1), history.length - 1)[1]
+        sizes = terms.design(history, np.arange(1), terms.of_calendar(history, history.length - 1))[1]
         found, shocks = [], []
         for problem in _problems(history, terms, series):
             _, evidence, errors = problem.solve(np.zeros(len(sizes)), sizes**2)
@@ -85,12 +86,13 @@ class _Problem:
         """
         xt = self.x.transpose(0, 2, 1)
         gram, count = (xt @ self.x).astype(float), self.weight.sum(axis=1)
+        gram *= 1 + ROUNDING * np.eye(gram.shape[1])
         y, variance = self.y, typical
         # At first, half of what the prior's mean leaves is taken for noise.
         noise = (((y - _times(self.x, mean)) ** 2).sum(axis=1) + PRIOR_NOISE) / (count + 1) / 2
         for _ in range(ROUNDS):
             evidence = Evidence(gram / noise[:, None, None], _times(xt, y) / noise[:, None])
-            found = evidence.of_parent(variance).departures(mean, variance)
+            found = evidence.posterior(mean, variance)
             errors = self.y - _times(self.x, mean + found.mean)
             free = np.maximum(count - found.measured.sum(axis=1), 0)
             noise = ((errors**2).sum(axis=1) + PRIOR_NOISE) / (free + 1)
@@ -108,11 +110,12 @@ def _problems(history: History, terms: Terms, series: np.ndarray) -> Iterator[_P
     calendar = history.encoding.calendar
     span = round(YEARS[calendar.frequency] * calendar.seasonality.year)
     start = max(0, history.length - span)
+    dated = terms.of_calendar(history, start)
     for batch in np.array_split(series, -(-len(series) // BATCH)):
         units = history.units[batch, start:]
         known, offset = ~np.isnan(units), _offset(units)
         logs = np.log1p(units / offset)
-        design = terms.design(history, batch, start)[0]
+        design = terms.design(history, batch, dated)[0]
         both = np.concatenate(
             [design[: units.shape[1]], np.nan_to_num(logs.T)[..., None]], 2, dtype=np.float32
         )

@@ -53,9 +53,15 @@ class Terms:
         levels = sorted(counts, key=lambda level: -counts[level])[:MAX_LEVELS]
         return cls(history.length >= 0.9 * calendar.seasonality.year, swings, reaches, flags, levels)
 
-    def design(self, history: History, series: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
-        """Give the terms [period from `start` to the horizon, series, term] and their expected sizes."""
-        shared = list(_calendar_terms(history.encoding.calendar, history.periods[start:], self.annual))
+    def of_calendar(self, history: History, start: int) -> list[Term]:
+        """Give the terms that all series share, from the column `start` to the horizon."""
+        return list(_calendar_terms(history.encoding.calendar, history.periods[start:], self.annual))
+
+    def design(
+        self, history: History, series: np.ndarray, shared: list[Term]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give all terms [period of the `shared` ones, series, term] and their expected sizes."""
+        start = len(history.periods) - len(shared[0][0])
         own = list(self._plan_terms(history, series, start))
         design = np.empty((len(history.periods) - start, len(series), len(shared) + len(own)), np.float32)
         design[..., : len(shared)] = np.column_stack([term for term, _ in shared])[:, None]
