@@ -6,6 +6,7 @@ forecasts the totals of the chain and of each category.
 
 import os
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from tillwise.models.store_forecast.spec import SPEC
 from tillwise.models.store_forecast.trainer import ForecastTrainer
 
 LEVEL, WEEKS, TESTED_WEEKS = 0.95, 3, 26
+AGES = 1, 2, 4  # of young series, in weeks
 # The periods in a week, and the column that holds the category.
 DATA = {
     "iowa_liquor": (1, "product_id"),
@@ -68,7 +70,29 @@ def measure(dataset: ForecastDataset, model: ForecastModel, week: int, category:
         "less left": replay.saving(),
         "less loss": 1 - replay.ours()["order_loss"] / outcomes(own, replay.demand, LEVEL)["order_loss"],
         **{name: np.mean(hits) for name, hits in inside.items()},
+        **{
+            f"aged {age}": _young_service(dataset, model, origins[::4], sold[:, ::4], age * week)
+            for age in AGES
+        },
     }
+
+
+def _young_service(
+    dataset: ForecastDataset, model: ForecastModel, origins: range, sold: np.ndarray, periods: int
+) -> float:
+    """Hide all but the last `periods` of a third of the series, and give the service of their orders."""
+    panel, rng, met = dataset.panel, np.random.default_rng(0), []
+    for index, origin in enumerate(origins):
+        young, units, demand = (
+            rng.random(len(panel.keys)) < 1 / 3,
+            panel.units.copy(),
+            sold[:, index].sum(axis=1),
+        )
+        units[young, : origin + 1 - periods] = np.nan
+        found = model.forecast(replace(panel, units=units), dataset.encoding, origin)
+        counted = young & (units[:, : origin + 1] > 0).any(axis=1) & ~np.isnan(demand)
+        met += (found.demand.summed(sold.shape[2], [LEVEL])[:, 0] >= demand)[counted].tolist()
+    return float(np.mean(met))
 
 
 def _own_quantiles(units: np.ndarray, origins: range, cover: int, year: int) -> np.ndarray:

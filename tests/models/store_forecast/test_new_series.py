@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +72,26 @@ def test_a_new_products_promotion_lifts_it_as_others_were_lifted(column, usual, 
     model = fit(tables | {"sales": sales[~new]}, method="seasonal", test_periods=4)[1]
     rows = forecast(model, sales[~new | ~past]).query("product_id == 'p0'")
     np.testing.assert_allclose(rows.groupby("horizon")["forecast"].mean(), [20, 20 * lift, 20, 20], rtol=0.1)
+
+
+@pytest.fixture(scope="module")
+def steady():
+    """A forecaster of erratic daily sales at steady levels."""
+    tables = small_tables(pd.date_range("2024-01-01", periods=160), stores=20, products=30)
+    rng, sales = np.random.default_rng(0), tables["sales"]
+    sales["units"] = rng.poisson(rng.gamma(4, np.repeat(rng.lognormal(1, 0.7, 600), 160))).astype(float)
+    return fit(tables, method="seasonal", horizon=14, test_periods=14)
+
+
+@pytest.mark.parametrize("days", [2, 7, 14])
+def test_a_young_series_meets_its_service_level(steady, days):
+    trainer, model = steady
+    panel, origin = trainer.dataset.panel, trainer.dataset.split.end - 15
+    units = np.where(np.arange(panel.length) > origin - days, panel.units, np.nan).astype(np.float32)
+    stock = model.forecast(replace(panel, units=units), trainer.dataset.encoding, origin).demand.summed(
+        14, [0.95]
+    )
+    assert (stock[:, 0] >= units[:, -14:].sum(axis=1)).mean() == pytest.approx(0.95, abs=0.035)
 
 
 def test_a_new_store_is_sized_by_its_attributes(chain):

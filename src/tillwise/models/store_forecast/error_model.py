@@ -5,7 +5,7 @@ erratic forecasts, as the two differ in skew and in zeros.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ FITTED_ROWS = 50_000
 PRIOR_ROWS = 30  # the weight of the prior slopes, and of logistic errors
 CENTRE = 0.5  # the share of the backtest's bias that is put down to its dates, and not expected to last
 SCORING_STEPS = 15
+ROUGH = 3
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,23 @@ class Predictors:
 
     mean: np.ndarray
     size: np.ndarray  # the mean, kept above zero
-    features: np.ndarray  # with one more axis
+    features: np.ndarray  # with one more axis. All but the first `ROUGH` describe the series' past.
+    trust: np.ndarray  # in those, from 0 with no past to 1
 
     @classmethod
-    def of(cls, mean: np.ndarray, size: np.ndarray, columns: Sequence[np.ndarray]) -> Self:
+    def of(
+        cls,
+        mean: np.ndarray,
+        size: np.ndarray,
+        columns: Sequence[np.ndarray],
+        trust: np.ndarray | float = 1.0,
+    ) -> Self:
         """Stack the features, after an intercept."""
-        return cls(mean, size, np.stack(np.broadcast_arrays(np.ones_like(mean), *columns), -1))
+        features = np.stack(np.broadcast_arrays(np.ones_like(mean), *columns), -1)
+        return cls(mean, size, features, np.broadcast_to(trust, mean.shape))
 
     def at(self, *index: np.ndarray | slice) -> Self:
-        return type(self)(self.mean[index], self.size[index], self.features[index])
+        return type(self)(*(values[index] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class ErrorModel:
     slopes: list[float]  # of the log of expected error over size
     bands: list[float]  # values of that log, rising
     table: list[list[float]]  # [band, level]: quantiles of error over expected error
+    rough_slopes: list[float] = field(default_factory=list)  # on the features that need no past
 
     @classmethod
     def fit(cls, cases: Sequence[tuple[Predictors, np.ndarray]], prior_slopes: np.ndarray) -> Self:
@@ -59,18 +69,24 @@ class ErrorModel:
             slopes.tolist(),
             [float(np.median(spread[band])) if len(band) else 0.0 for band in bands],
             [_tabulate(scores[band]).tolist() for band in bands],
+            _fit_spread(features[:, :ROUGH], errors, prior_slopes[:ROUGH]).tolist(),
         )
 
     def expected(self, given: Predictors) -> np.ndarray:
         """Give the error to expect, in units. A forecast of zero is a closure, and has none."""
-        return given.size * np.exp(given.features @ self.slopes) * (given.mean > 0)
+        return given.size * np.exp(self._spread(given)) * (given.mean > 0)
 
     def quantiles(self, given: Predictors, levels: Sequence[float]) -> np.ndarray:
         """Give the forecasts' quantiles, on a last axis."""
-        spread = given.features @ self.slopes
+        spread = self._spread(given)
         table = np.array([np.interp(levels, LEVELS, row) for row in self.table])
         scores = np.stack([np.interp(spread, self.bands, column) for column in table.T], -1)
         return (given.mean[..., None] + self.expected(given)[..., None] * scores).clip(0)
+
+    def _spread(self, given: Predictors) -> np.ndarray:
+        """A short past says little, and lies outside what the slopes were fitted on."""
+        rough = given.features[..., :ROUGH] @ self.rough_slopes
+        return rough + given.trust * (given.features @ self.slopes - rough)
 
 
 def _fit_spread(features: np.ndarray, errors: np.ndarray, prior_slopes: np.ndarray) -> np.ndarray:

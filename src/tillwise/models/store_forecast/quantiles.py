@@ -59,7 +59,15 @@ class Quantiles:
     def demand(self, blend: Blend, forecasts: Mapping[str, np.ndarray], history: History) -> "Demand":
         """Give the distribution around the blend of the members' forecasts."""
         members = np.stack([forecasts[name] for name in blend.weights])
-        return Demand(self, history, _of_periods(history, blend, forecasts), members)
+        periods = _of_periods(history, blend, forecasts)
+        # A young series' level is in doubt: by chance, and by as much as the members differ on it.
+        seen = (~np.isnan(history.units)).sum(axis=1, keepdims=True)
+        by_chance = (seen < _grown(history)) * (NEW_ERROR**2 - 1) / (1 + seen)
+        noise = self.of_periods.expected(periods).mean(axis=1, keepdims=True)
+        disputed = (1 - periods.trust[:, :1]) * members.mean(axis=2).var(axis=0)[:, None]
+        doubt = by_chance + np.nan_to_num(ratio(disputed, noise**2))
+        periods = replace(periods, size=periods.size * np.sqrt(1 + doubt))
+        return Demand(self, history, periods, members, doubt / (1 + doubt))
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,7 @@ class Demand:
     history: History
     periods: Predictors  # [series, horizon]
     members: np.ndarray  # their means: [member, series, horizon]
+    shared: np.ndarray  # [series, 1]: the part of each period's variance that is the level's
 
     @cached_property
     def error(self) -> np.ndarray:
@@ -97,17 +106,16 @@ class Demand:
     def summed(self, cover: np.ndarray | int, levels: Sequence[float]) -> np.ndarray:
         """Give quantiles [series, level] of the sum over each series' first `cover` periods."""
         found = np.empty((len(self.error), len(levels)))
-        seen = (~np.isnan(self.history.units)).sum(axis=1)
-        young = seen < YOUNG * self.history.encoding.calendar.seasonality.memory
         for length in np.unique(cover):
             chosen = np.broadcast_to(cover == length, len(found))
-            found[chosen] = self.quantiles.of_sums.quantiles(_of_sums(self, length, chosen), levels)
+            periods = self.periods.at(chosen, slice(length))
+            mean = periods.mean.sum(axis=1, keepdims=True)
             # Where the level itself is in doubt, all periods err together, and their quantiles add up.
-            together = chosen & (young | (length == 1))
-            periods = self.periods.at(together, slice(length))
-            added = self.quantiles.of_periods.quantiles(periods, levels).sum(axis=1)
-            share = 1 if length == 1 else 1 / seen[together, None].clip(1)
-            found[together] += share * (added - found[together])
+            together = self.quantiles.of_periods.quantiles(periods, levels).sum(axis=1) - mean
+            apart = self.quantiles.of_sums.quantiles(_of_sums(self, length, chosen), levels) - mean
+            share = 1 if length == 1 else self.shared[chosen]
+            square = share * together * np.abs(together) + (1 - share) * apart * np.abs(apart)
+            found[chosen] = (mean + np.sign(square) * np.sqrt(np.abs(square))).clip(0)
         return self._rounded(found)
 
     def _rounded(self, units: np.ndarray) -> np.ndarray:
@@ -135,8 +143,8 @@ def _of_periods(history: History, blend: Blend, forecasts: Mapping[str, np.ndarr
         lately(np.sign(units), 1 / 2).clip(0, 1),
         np.log((disagreement + floor) / size),
     ]
-    new = np.isnan(units).all(axis=1, keepdims=True)
-    return Predictors.of(mean, size * np.where(new, NEW_ERROR, 1), columns)
+    known = (~np.isnan(changes)).sum(axis=1, keepdims=True)
+    return Predictors.of(mean, size, columns, (known / _grown(history)).clip(max=1))
 
 
 def _of_sums(demand: Demand, cover: int, series: np.ndarray | slice = slice(None)) -> Predictors:
@@ -164,7 +172,12 @@ def _of_sums(demand: Demand, cover: int, series: np.ndarray | slice = slice(None
         np.log(size / history.encoding.typical_units).clip(-8, 8),
         *(np.log(np.where(np.isnan(found), otherwise, found) / size + 0.01) for found, otherwise in past),
     ]
-    return Predictors.of(mean, size, columns)
+    return Predictors.of(mean, size, columns, demand.periods.trust[series, 0])
+
+
+def _grown(history: History) -> float:
+    """Give the periods after which a series is no longer young."""
+    return YOUNG * history.encoding.calendar.seasonality.memory
 
 
 def _recent_mean(values: np.ndarray, share: float, history: History) -> np.ndarray:

@@ -50,10 +50,6 @@ class Stores:
         """The linked pairs of rows, each once."""
         return np.column_stack(sparse.triu(self.adjacency, 1).nonzero())
 
-    def unlinked(self) -> Self:
-        """Remove every link, so that Â = I."""
-        return replace(self, edges=_edges(sparse.eye_array(len(self.table), dtype=np.float32)))
-
     def including(self, ids: pd.Series) -> Self:
         """Add any unlisted stores, with no attributes and no neighbours."""
         unlisted = pd.Index(ids.unique()).difference(self.ids)

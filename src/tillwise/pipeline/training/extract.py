@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 from pydantic import BaseModel
 
 from tillwise.data.frames import row_hashes
@@ -103,6 +104,7 @@ def load_tables(extracted: Mapping[str, Extracted], store: ArtifactStore) -> dic
     for name, table in extracted.items():
         with store.open(table.entry) as folder:
             tables[name] = pd.read_parquet(folder / "rows.parquet")
+    pa.default_memory_pool().release_unused()  # as much again as the tables, and of no use to NumPy
     return tables
 
 

@@ -27,9 +27,9 @@ def profile(tables: Tables, kinds: Mapping[str, Mapping[str, Kind]], spec: Spec)
         dates = [column for column, kind in kinds[name].items() if kind == "date"]
         order = np.argsort(frame[dates[0]].to_numpy(), kind="stable") if dates else np.arange(len(frame))
         for column in [column for column, kind in kinds[name].items() if kind == "id"]:
-            codes, ids = pd.factorize(frame[column])
-            known.setdefault(column, []).append(pd.Series(ids, dtype="str"))
-            novelty[column] = min(novelty.get(column, 1.0), _novelty(codes[order]))
+            ids = frame[column].astype("category").array  # whose codes are narrow
+            known.setdefault(column, []).append(pd.Series(ids.categories, dtype="str"))
+            novelty[column] = min(novelty.get(column, 1.0), _novelty(ids.codes[order]))
     frames = {f"ids_{c}": pd.concat(ids).drop_duplicates().to_frame("id") for c, ids in known.items()}
     for table in (table for table in spec.tables if table.name in tables):
         frames[f"days_{table.name}"] = daily_totals(tables[table.name], table, spec.outcome)
@@ -87,7 +87,9 @@ def _repeats(hashes: np.ndarray) -> np.ndarray:
 def _novelty(codes: np.ndarray) -> float:
     """Return the share of the last tenth of rows with an id not seen before: near 1 for order numbers."""
     earlier, latest = np.split(codes[codes >= 0], [int(0.9 * np.sum(codes >= 0))])
-    return float(np.mean(~np.isin(latest, earlier))) if len(latest) else 1.0
+    new = np.ones(int(codes.max(initial=0)) + 1, bool)
+    new[earlier] = False
+    return float(new[latest].mean()) if len(latest) else 1.0
 
 
 def _summary(values: pd.Series, kind: Kind) -> dict[str, Any]:
