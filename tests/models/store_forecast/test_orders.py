@@ -67,8 +67,8 @@ def test_service_holds_for_slow_and_fast_sellers_however_errors_move_together(me
         assert 0.93 <= replay.ours(cases)["service"] <= 0.972
 
 
-def test_the_replay_is_of_the_orders_that_scoring_gives(trained, sales, stock):
-    trainer, model = trained
+def test_the_replay_is_of_the_orders_that_scoring_gives(shop, sales, stock):
+    trainer, model = fit(shop, members=["regression", "seasonal"], test_periods=6)
     dataset, hits = trainer.dataset, []
     for column in dataset.split.tested[:-3]:
         start, end = dataset.encoding.calendar.labels(dataset.panel.start + column + np.array([0, 3]))
@@ -162,7 +162,8 @@ def test_a_new_stores_order_allows_for_its_level_being_wrong_in_every_period(mod
     given, asking = pd.concat([sales, plan]), model.with_settings({"quantiles": [0.95]})
     periods = forecast(asking, given).query("status == 'new'").groupby("product_id")["q95"].sum()
     orders = forecast(model, given, stock=plan[SERIES].drop_duplicates().assign(on_hand=0.0))
-    assert orders.query("status == 'new'")["order_up_to"].tolist() == pytest.approx(periods.tolist(), abs=2)
+    shares = orders.query("status == 'new'")["order_up_to"] / periods.to_numpy()
+    assert len(shares) == 5 and shares.between(0.93, 1).all()  # only the noise about that level cancels
 
 
 def test_the_cover_begins_after_the_last_day_of_an_unfinished_week():

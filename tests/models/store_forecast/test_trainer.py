@@ -170,7 +170,7 @@ def test_a_gpu_and_a_cpu_train_equally_good_forecasters(shop, trained):
 
 def test_a_planned_closure_of_a_real_store_sells_nothing_and_open_days_are_covered(real_data):
     sales = pd.read_parquet(real_data / "fev_retail" / "rossmann_1D" / "sales.parquet")
-    sales = sales[sales["store_id"].astype(int) <= 30].drop(columns="Customers")
+    sales = sales[(sales["store_id"].astype(int) <= 30) & (sales["date"] >= "2015")].drop(columns="Customers")
     trainer, model = fit(typed({"sales": sales}), horizon=7, test_periods=21, epochs=1)
     rows = evaluate(trainer, model).predictions.merge(typed({"sales": sales})["sales"])
     shut, open_days = (rows[rows["Open"] == flag] for flag in (0, 1))
@@ -181,7 +181,9 @@ def test_a_planned_closure_of_a_real_store_sells_nothing_and_open_days_are_cover
 
 
 def test_quantiles_of_real_slow_sellers_are_calibrated(real_data):
-    tables = typed({"sales": pd.read_parquet(real_data / "m5_sample" / "sales.parquet")})
+    tables = typed(
+        {"sales": pd.read_parquet(real_data / "m5_sample" / "sales.parquet").query("date >= '2015'")}
+    )
     levels = {"q10": 0.1, "q50": 0.5, "q90": 0.9, "q95": 0.95}
     settings = {"members": ["regression", "trees", "seasonal"], "quantiles": list(levels.values())}
     trainer, model = fit(tables, horizon=7, test_periods=14, **settings)

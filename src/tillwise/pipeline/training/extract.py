@@ -121,7 +121,7 @@ def _write(reading: Reading, entry: str, folder: Path) -> None:
 
 def _describe(reading: Reading, entry: str | None = None) -> Extracted:
     frame = reading.frame
-    rows = hashlib.sha256(row_hashes(frame)).hexdigest()
+    rows = hashlib.sha256(row_hashes(frame).data).hexdigest()
     fingerprint = digest(list(reading.kinds.items()), rows)
     return Extracted(
         entry=entry or f"tables/{fingerprint}",
