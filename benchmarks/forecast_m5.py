@@ -7,15 +7,16 @@ sample's. 109 copies make 30,520 daily series of 1,913 days.
 import argparse
 import os
 import tempfile
-import time
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.harness import peak_gigabytes
+from benchmarks.harness import peak_gigabytes, timed
 from tillwise import StoreForecast
 
 
@@ -39,10 +40,12 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_copies(sales := Path(folder, "sales.parquet"), given.copies, given.till, given.further)
-        start = time.perf_counter()
-        StoreForecast(horizon=28).fit(sales=sales)
-        minutes, rows = (time.perf_counter() - start) / 60, pq.read_metadata(sales).num_rows
-    print(f"{rows:,} rows: {minutes:.1f} minutes, {peak_gigabytes():.1f} GB")
+        seconds, model = timed(lambda: StoreForecast(horizon=28).fit(sales=sales), repeats=1)
+        print(f"fit, {pq.read_metadata(sales).num_rows:,} rows: {seconds:.0f} s, {peak_gigabytes():.1f} GB")
+        last = pc.max(pq.read_table(sales, columns=["date"])["date"]).as_py()
+        latest = pd.read_parquet(sales, filters=[("date", ">", last - timedelta(28))])
+    seconds, answer = timed(lambda: model.predict(sales=latest), repeats=1)
+    print(f"predict, {len(answer):,} rows: {seconds:.0f} s")
 
 
 if __name__ == "__main__":
