@@ -42,7 +42,7 @@ class Conventions:
         `listed_apart` says that its returns come in a table of their own.
         """
         lines = complete(orders)
-        charges = find_charges(lines["product_id"], names) if not_products is None else list(not_products)
+        charges = find_charges(lines, names) if not_products is None else list(not_products)
         found = cls(
             ["quantity", "price", *_amounts(orders, lines)], _type_column(orders), not_products=charges
         )

@@ -25,15 +25,29 @@ _APPROVAL = (
     r"approved|accepted|authori[sz]ed|granted|allowed|eligible|returnable|refundable|requested|issued"
     r"|processed|completed|possible|genehmigt|akzeptiert|möglich|acceptée?|aprobad[oa]|aceptad[oa]"
 )
+_NOT = (
+    r"\b(no[nt]?|never|neither|nor|cannot|\w+n t|without|nicht|keine?|ohne|pas|sans) "
+    r"((yet|been|be|to|an?|any|for|eligible|de|encore|été|(refund|return|exchang)\w* or) )*"
+)
 # A "not" denies only the word that follows it. Elsewhere it gives a reason: "Returned, does not fit".
 _DENIED = (
-    rf"\b(no[nt]?|never|nicht|keine?|pas) ((yet|been|be|to|an?|de|encore|été) )*({_RETURN}|{_APPROVAL})\b"
+    rf"{_NOT}({_RETURN}|{_APPROVAL})\b"
     rf"|^(({_RETURN}) )?no$|^(return )?(not|never) (yet )?received"
     r"|\b(rejected|declined|denied|refused|expired)\b"
     r"|[未无不没][有予可能需法]?(申请|发起|支持)?(退|同意|通过|批准|成功)|未返|拒绝"
 )
-_CANCELLED = r"\b(cancell?ed|void(ed)?|failed|withdrawn|storniert|annulée?|cancelad[oa])\b|取消|关闭"
-_OPEN = r"\b(request(ed)?|pending|awaiting|open|in progress|initiated)\b|申请|[退款货]中"
+_NO_MONEY = rf"{_NOT}(refund|credit|(rück)?erstatt|gutschrift|rembours)\w*\b(?! n?or )|[未无不][予]?退款"
+_NO_GOODS = rf"{_NOT}(return|sent back|retour)|[未无]需?退货"
+# What has happened stays so, whatever else is said: "Returned, open box", "Refunded as expired".
+_GOODS_BACK = (
+    r"\b(returned|sent back|exchanged|return (received|completed?)|retourniert|zurückgesendet|retournée?"
+    r"|geretourneerd|devuelt[oa]|devolvid[oa])\b(?! to (the )?(customer|buyer)| no$)|已退货|退货成功"
+)
+_MONEY_BACK = r"\b(refunded|credited|(rück)?erstattet|remboursée?)\b(?! no$)|已退款|退款成功"
+_NOT_YET = rf"({_NOT}|\b(be|being|wird) )({_RETURN})"
+_CALLED_OFF = r"\b(cancell?ed|void(ed)?|storniert|annulée?|cancelad[oa])\b|取消"
+_CANCELLED = rf"{_CALLED_OFF}|\b(failed|withdrawn)\b|关闭"
+_OPEN = r"\b(request(ed)?|pending|awaiting|open|in progress|initiated|to be|being)\b|申请|[退款货]中"
 _UNPAID = r"\b(unpaid|(pending|awaiting) payment|draft|trash)\b|^(?!.*return).*\bexpired\b|待(买家)?付款"
 _STATUS_HEADER = r"returned|((order|financial|item|payment) )?status|订单状态"
 _MARKS = ("x", "r", "✓", "✔", "√", "*")
@@ -81,12 +95,28 @@ def _meaning(words: str, wanted: set[str], is_number: bool) -> str:
     if words in wanted or (is_number and _FLAGS.get(words) in wanted):
         return "returned"
     if re.search(_BACK, words):
-        if wanted or re.search(f"{_DENIED}|{_CANCELLED}", words):
-            return "kept"
-        return "cancelled or undecided" if re.search(_OPEN, words) else "returned"
+        return "kept" if wanted else _of_a_return(words)
     if re.search(_CANCELLED, words):
         return "cancelled or undecided"
     return "kept" if wanted else _FLAGS.get(words, "returned" if words in _MARKS else "kept")
+
+
+def _of_a_return(words: str) -> str:
+    """Tell what became of a return that the words speak of. The goods decide, and only then the money."""
+    happened = re.sub(_NOT_YET, "", words)
+    if re.search(_GOODS_BACK, happened):
+        return "returned"
+    if re.search(_MONEY_BACK, happened) and not re.search(_NO_GOODS, words):
+        return "cancelled or undecided" if re.search(_CALLED_OFF, words) else "returned"
+    if re.search(f"{_BACK}|^received", of_goods := re.sub(_NO_MONEY, "", words)):
+        words = of_goods
+    if re.search(f"{_DENIED}|{_CANCELLED}", words):
+        return "kept"
+    return "cancelled or undecided" if re.search(_OPEN, words) else "returned"
+
+
+def _meant(values: pd.Series, meaning: str) -> pd.Series:
+    return values.isin([v for v in values.dropna().unique() if _of_a_return(plain_words(v)) == meaning])
 
 
 def _describe(meanings: dict[object, str], remarks: Remarks, whole: bool) -> None:
@@ -120,7 +150,7 @@ def stands(values: pd.Series) -> pd.Series:
     """Mark the rows of a list of returns that were not turned down."""
     if values.dtype.kind != "O":
         return values != 0
-    return ~worded(values, f"{_DENIED}|{_CANCELLED}|^({'|'.join(NO.to_pylist())})$")
+    return ~(_meant(values, "kept") | worded(values, f"^({'|'.join(NO.to_pylist())})$"))
 
 
 def never_sold(orders: pd.DataFrame) -> np.ndarray:
@@ -132,7 +162,8 @@ def never_sold(orders: pd.DataFrame) -> np.ndarray:
         elif values.dtype.kind == "O" and re.fullmatch(_STATUS_HEADER, plain_words(name)):
             status = _of_orders(values, orders)
             closed |= worded(status, f"{_CANCELLED}|{_UNPAID}").to_numpy()
-            refunded |= (worded(status, _BACK) & ~worded(status, _DENIED)).to_numpy()
+            standing = _meant(status, "returned") | ~worded(status, _DENIED)
+            refunded |= (worded(status, _BACK) & standing).to_numpy()
     return dated | (closed & ~refunded)
 
 
