@@ -67,6 +67,17 @@ def test_paths_mappings_and_reader_settings(model, tmp_path):
     assert model.predict(products=path, columns=mapped.columns, decimal_mark="comma").equals(expected)
 
 
+def test_only_a_column_that_was_learned_from_can_stop_scoring():
+    rows = three_groups().assign(launched="2024-01-31", cost=np.arange(240))
+    model = ProductSegments(**SETTINGS, metrics=["visitors", "dwell"]).fit(products=rows)
+    written = {"launched": ["03/04/2024", "05/06/2024"], "cost": ["$5", "€5"]}
+    answer = model.predict(products=rows[:2].assign(**written))
+    assert answer[list(written)].to_dict("list") == written
+    assert answer["segment"].equals(model.predict(products=rows[:2])["segment"])
+    with pytest.raises(InputError, match=r"'dwell'.*one currency"):
+        model.predict(products=rows[:2].assign(dwell=written["cost"]))
+
+
 def test_notes_say_what_was_left_out():
     rows = three_groups().assign(colour="red").reindex(range(241))
     notes = " ".join(ProductSegments(**SETTINGS).fit(products=rows).notes)

@@ -22,6 +22,10 @@ class ServerError(RuntimeError):
     """A server or a disk let us down. The CLI prints the message and exits 1."""
 
 
+class OutageError(ServerError):
+    """A source or destination failed in a way that may pass, so Airflow tries the step again."""
+
+
 @contextmanager
 def reading_stored() -> Iterator[None]:
     """Turn the many ways in which a missing or truncated file fails into one."""
@@ -31,10 +35,6 @@ def reading_stored() -> Iterator[None]:
         raise
     except (OSError, KeyError, ValueError, EOFError, BadZipFile) as error:
         raise DamagedError(f"a stored file cannot be read: {error}") from None
-
-
-class OutageError(ServerError):
-    """A source or destination failed in a way that may pass, so Airflow tries the step again."""
 
 
 def closest(typed: str, known: Iterable[str]) -> str | None:

@@ -261,6 +261,30 @@ def test_flags():
         (["1 year", "6 months"], "text", "1 year"),
         (["2 years", "1 year"], "number", 2),
         ([timedelta(seconds=135), timedelta(seconds=5)], "number", 135),
+        ([timedelta(hours=9), timedelta(hours=17)], "number", 32_400),
+        (["09:00", "17:30", "24:00", "closed"], "text", "09:00"),
+        (["14:37:22", "9:02:51"], "text", "14:37:22"),
+        (["00:00", "00:00", "08:30"], "text", "00:00"),
+        (["2:15", "0:47", "11:03"], "number", 135),
+        (["09:00", "45:10"], "number", 540),
+        (["2 XL", "3 XL"], "text", "2 XL"),
+        (["38", "40", "42", "2 XL"], "text", "38"),
+        (["2 XL", *map(str, range(28, 50))], "number", None),
+        (["1080", "720", "4K"], "text", "1080"),
+        (["4K TV", "8K TV"], "text", "4K TV"),
+        (["925", "14K", "18K"], "text", "925"),
+        (["4G", "5G"], "text", "4G"),
+        (["9 am", "10 am"], "text", "9 am"),
+        (["80s", "90s"], "text", "80s"),
+        (["45s", "2m 15s"], "number", 45),
+        (["4K", "1.2K", "950"], "number", 4000),
+        (["4K", *map(str, range(900, 920))], "number", 4000),
+        (["4K sold", "12 sold"], "number", 4000),
+        (["500 g", "250 g"], "number", 500),
+        (["5 kr", "7 kr", "#DIV/0!"], "number", 5),
+        ([f"{count} Stück" for count in range(3, 30)], "number", 3),
+        (["$5", "€5", "$6", "€7"], "text", "$5"),
+        (["€5", "$5", "$6", "$7", "$8"], "number", None),
         (["9999-12-31", "2024-01-31"], "date", None),
         (["NA", "EU"], "text", "NA"),
         (["-", "red"], "text", None),
@@ -285,6 +309,19 @@ def test_a_stray_word_does_not_turn_a_measurement_into_text():
     assert read_frame(raw, "t", ATTRIBUTES, options=ReadOptions(text_columns="weight")).kinds == {
         "Weight": "text"
     }
+
+
+def test_a_header_can_show_that_clocks_are_durations():
+    raw = pd.DataFrame({name: ["09:00", "12:30"] for name in ("opens", "Avg. session", "videoLength")})
+    assert list(read_frame(raw, "t", ATTRIBUTES).kinds.values()) == ["text", "number", "number"]
+
+
+def test_further_dates_that_are_ambiguous_are_passed_over_until_the_order_is_set():
+    raw = pd.DataFrame({"launched": ["03/04/2024", "05/06/2024"], "weight": [1, 2]})
+    reading = read_frame(raw, "t", ATTRIBUTES)
+    assert list(reading.frame) == ["weight"]
+    assert re.search(r"'launched' of t is not used.*row 1.*date_order=dmy", reading.notes[0])
+    assert read_frame(raw, "t", ATTRIBUTES, options=ReadOptions(date_order="dmy")).kinds["launched"] == "date"
 
 
 def test_a_header_can_show_that_numbers_are_codes():

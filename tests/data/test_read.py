@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tillwise.data import read
+from tillwise.data import columns
 from tillwise.data.read import read_frame
 from tillwise.data.schema import Column, Table
 from tillwise.errors import InputError
@@ -140,7 +140,7 @@ def test_other_columns_settle_the_decimal_mark_and_the_date_order(read_text, ord
 def test_threads_and_long_columns_change_nothing(read_text, orders, monkeypatch):
     text = HEADER + "a,2024-01-31,1,0\n" * 70_000 + " b,31.01.2024,$2,yes\n"
     serial = read_text(text, orders).frame
-    monkeypatch.setattr(read, "_THREADED_ROWS", 1)
+    monkeypatch.setattr(columns, "_THREADED_ROWS", 1)
     pd.testing.assert_frame_equal(read_text(text, orders).frame, serial)
     assert serial.iloc[-1].tolist() == ["b", pd.Timestamp("2024-01-31"), 2, 1]
 

@@ -17,7 +17,7 @@ FEW = 0.25  # of a column's cells
 _EARLIEST, _PAST_LATEST = np.datetime64(f"{FIRST_YEAR}", "us"), np.datetime64(f"{LAST_YEAR + 1}", "us")
 
 
-def is_unused(parsed: Parsed, column: Column) -> bool:
+def is_absent(parsed: Parsed, column: Column) -> bool:
     """Tell whether a column counts as absent.
 
     An optional column that may have no gaps counts as absent when it is nothing but gaps.
@@ -53,8 +53,8 @@ def check_column(parsed: Parsed, column: Column, strict: bool) -> None:
 
 
 def forgive_strays(parsed: Parsed, raw: Raw, position: int, always: bool) -> None:
-    """Count the unreadable cells of a further column as blank, if they are few, and say so."""
-    for fault in [fault for fault in parsed.faults if fault.unreadable]:
+    """Count the stray cells of a further column as blank, if they are few, and say so."""
+    for fault in [fault for fault in parsed.faults if fault.stray]:
         rows = np.flatnonzero(fault.rows)
         if always or len(rows) <= FEW * (len(rows) + np.sum(~parsed.blanks())):
             parsed.faults.remove(fault)

@@ -1,44 +1,29 @@
 """The one reader: a source in, a typed and checked frame out."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from tillwise.data import limits
-from tillwise.data.checks import (
-    check_column,
-    describe,
-    few_blank_ids,
-    find_repeats,
-    forgive_strays,
-    is_unused,
-)
+from tillwise.data.checks import describe, few_blank_ids, find_repeats, forgive_strays
+from tillwise.data.columns import ColumnParser
 from tillwise.data.frames import IN_PERCENT, Remarks
 from tillwise.data.headers import header_key
 from tillwise.data.layout import more_header, only_data, unpivot, without_empty_rows
-from tillwise.data.ledger.cells import is_loose, parse_loosely, tidy_lines
+from tillwise.data.ledger.cells import tidy_lines
 from tillwise.data.load import Snapshot, first_notes, load
 from tillwise.data.matching import match_columns
 from tillwise.data.options import ReadOptions
 from tillwise.data.overlaps import find_overlaps
 from tillwise.data.parsing.cells import Cells, from_pandas
-from tillwise.data.parsing.dates import parse_dates
-from tillwise.data.parsing.inference import parse_attribute, parse_passenger
-from tillwise.data.parsing.numbers import parse_numbers
-from tillwise.data.parsing.parsed import Parsed, Style
-from tillwise.data.parsing.text import parse_flags, parse_ids, parse_text, parse_verbatim
 from tillwise.data.raw import Raw
-from tillwise.data.schema import Column, Kind, Table
+from tillwise.data.schema import Kind, Table
 from tillwise.data.sources import Source, redact, unquoted
-from tillwise.data.style import style_of
 from tillwise.errors import InputError
 
-_THREADED_ROWS = 100_000
 _REPEATED = "the row is also in another file"
 _DEFAULTS = ReadOptions()
 T = TypeVar("T")
@@ -185,58 +170,27 @@ def read_raw(
     matching = match_columns(raw.headers, source, table, columns, remembered, filled)
     positions = matching.positions
     raw = tidy_lines(raw, positions) if table.ledger else raw
-    as_text = set(map(header_key, options.text_columns))
-    declared = {
-        name: Column(name, "text", blanks=True)
-        for name, position in positions.items()
-        if as_text and as_text & {header_key(name), header_key(raw.headers[position])}
-    } | {column.name: column for column in table.columns}
-    style = style_of(
-        raw, [(raw.columns[p], declared.get(name)) for name, p in positions.items()], options, usual or {}
-    )
-
-    def parse(name: str) -> tuple[Kind, Parsed | None]:
-        kind, parsed = parse_strictly(name)
-        if table.ledger and parsed and parsed.faults and is_loose(name):
-            return parse_loosely(raw.columns[positions[name]], style)
-        return kind, parsed
-
-    def parse_strictly(name: str) -> tuple[Kind, Parsed | None]:
-        cells = raw.columns[positions[name]]
-        if name not in declared:
-            return parse_passenger(cells, style) if pass_through else parse_attribute(cells, style, name)
-        column = declared[name]
-        parsed = _parse_declared(cells, column, table, style)
-        if name in matching.divisors:
-            parsed.values = _divided(
-                parsed.values, parse_numbers(raw.columns[matching.divisors[name]], style)
-            )
-        if is_unused(parsed, column):
-            return column.kind, None
-        check_column(parsed, column, strict)
-        return column.kind, parsed
-
-    if len(raw) < _THREADED_ROWS:
-        results = list(map(parse, positions))
-    else:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            results = list(pool.map(parse, positions))
+    parser = ColumnParser(raw, table, matching, options, usual or {}, pass_through, strict)
+    results, style = parser.parse_all(), parser.style
 
     def again(unwanted: np.ndarray, reason: str, notes: Sequence[str] = ()) -> Reading:
         rest = raw.without(unwanted, reason).noting(notes)
         return read_raw(rest, source, table, columns, remembered, options, pass_through, usual, strict)
 
-    faults = [fault for _, parsed in results if parsed for fault in parsed.faults]
+    faults = [fault for _, parsed in results.values() if parsed for fault in parsed.faults]
     if faults and not strict and (copies := more_header(raw, faults)).any():
         return again(copies, "the row is part of a header")
     problems, notes = matching.problems, [*raw.notes, *matching.notes]
     typed, kinds = {}, {}
-    for name, (kind, parsed) in zip(positions, results, strict=True):
+    for name, (kind, parsed) in results.items():
         about = f"Column '{raw.headers[positions[name]]}' of {table.name}"
         if parsed is None:
             notes.append(f"{about} is not used: it is empty.")
             continue
-        column = declared.get(name)
+        column = parser.declared.get(name)
+        if column is None and kind == "date" and parsed.faults:  # only a ledger's further dates are learned
+            notes.append(f"{about} is not used: {describe(parsed.faults[0], raw, positions[name])}")
+            continue
         if column and not (pass_through or strict) and (blanks := few_blank_ids(parsed, column)) is not None:
             return again(blanks, f"no {name}")
         if column is None or (column.attribute and not strict):
@@ -270,24 +224,6 @@ def read_raw(
         mark = "points" if style.inferred["decimal_mark"] == "comma" else "commas"
         notes.append(f"In {source}, {mark} are read as thousands separators. If not, set decimal_mark.")
     return Reading(frame, source, read, left_out, notes, headers, kinds, raw.numbers, style.inferred)
-
-
-def _divided(values: np.ndarray, by: Parsed) -> np.ndarray:
-    return values / np.where(by.values == 0, np.nan, by.values)
-
-
-def _parse_declared(cells: Cells, column: Column, table: Table, style: Style) -> Parsed:
-    match column.kind:
-        case "id":
-            return parse_ids(cells)
-        case "text":
-            return parse_verbatim(cells) if table.layout == "conll" else parse_text(cells, column.blanks)
-        case "number":
-            return parse_numbers(cells, style)
-        case "flag":
-            return parse_flags(cells)
-        case "date":
-            return parse_dates(cells, style)
 
 
 def _to_pandas(values: np.ndarray | Cells) -> np.ndarray | pd.api.extensions.ExtensionArray:

@@ -22,6 +22,7 @@ class Column:
     low: float | None = None
     high: float | None = None
     attribute: bool = False  # no model declares it: it is a further column that had this kind in training
+    unused: bool = False  # an attribute that the model did not learn from, which never stops a run
 
 
 @dataclass(frozen=True)

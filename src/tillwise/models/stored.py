@@ -99,10 +99,10 @@ class StoredModel:
         table = next(table for table in task.tables if table.name == name)
         declared = {column.name for column in table.columns}
         trained = self.manifest.attributes.get(table.like or name, {}) if table.attributes else {}
-        needed = self.model.needed_columns(name)
+        needed, learned = self.model.needed_columns(name), self.model.learned_columns(table.like or name)
         # Attributes keep their types, whatever a few rows might suggest.
         pinned = [
-            Column(n, kind, optional=n not in needed, blanks=True, attribute=True)
+            Column(n, kind, optional=n not in needed, blanks=True, attribute=True, unused=n not in learned)
             for n, kind in trained.items()
             if n not in declared
         ]

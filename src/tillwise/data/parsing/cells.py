@@ -1,7 +1,7 @@
 """A column as stored: Arrow cells of whatever type the source gave them."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -55,6 +55,8 @@ def _mixed_cell(value: Any) -> tuple[str, float | None] | None:
         return _spell(float(value)), float(value)
     if isinstance(value, int | Decimal | np.integer):
         return str(value), float(str(value))
+    if isinstance(value, timedelta):
+        return str(value), value.total_seconds()
     return str(value), None
 
 

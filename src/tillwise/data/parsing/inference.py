@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tillwise.data.limits import LONG_NUMBER
-from tillwise.data.parsing.cells import MIXED, TEXT, TIME, Cells, as_text, is_number, to_mask
+from tillwise.data.parsing.cells import MIXED, TEXT, TIME, Cells, as_text, is_number, to_mask, typed_text
 from tillwise.data.parsing.dates import parse_dates
-from tillwise.data.parsing.numbers import parse_numbers
+from tillwise.data.parsing.numbers import is_priced, parse_numbers
 from tillwise.data.parsing.parsed import Parsed, Style, cast_if_plain, matches, simplify
 from tillwise.data.parsing.text import parse_flags, parse_text, parse_verbatim
+from tillwise.data.parsing.units import are_times_of_day, may_be_names
 from tillwise.data.schema import Kind
 
 _SAMPLE_ROWS = 1_000
@@ -22,6 +23,11 @@ _CODE_HEADER = re.compile(
     r"(^| )(?<!per )(?<!by )(id|code|ean|upc|gtin|isbn|barcode|zip|zipcode|postcode|plz) ?\d*$"
     r"|^(sku|phone)$|条形?码|编[号码]|邮编"
 )
+_DURATION_HEADER = re.compile(
+    r"duration|length|dauer|dwell|avg|average|elapsed|(watch|wait|session|lead) time|time (on|spent|to)\b"
+    r"|时长|停留"
+)
+_MEASURED = r".*(\d[.,]\d+ ?[kmw]\b|\+|\d\D+\d+ ?s).*"  # 1.2k, 4k+ and 2m 15s are no names
 _NO_DATE = np.array(
     ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31"], "M8[D]"
 )
@@ -29,10 +35,10 @@ _NO_DATE = np.array(
 
 def parse_attribute(cells: Cells, style: Style, header: str = "") -> tuple[Kind, Parsed]:
     kind, parsed = _parse_any(cells, style)
-    if kind == "number" and _are_codes(parsed.values[~parsed.blanks()], header):
-        codes = parse_text(cells, may_be_blank=True)
-        codes.notes.append("is read as text, because its numbers are codes")
-        return "text", codes
+    if kind == "number" and (reason := _why_no_measure(cells, parsed, header)):
+        labels = parse_text(cells, may_be_blank=True)
+        labels.notes.append(f"is read as text, because {reason}")
+        return "text", labels
     if kind == "date" and (none := np.isin(parsed.values.astype("M8[D]"), _NO_DATE)).any():
         parsed.values = np.where(none, np.datetime64("NaT"), parsed.values)
         parsed.notes.append(f"has {none.sum():,} dates like 9999-12-31 or 1900-01-01, which count as blank")
@@ -46,9 +52,32 @@ def _parse_any(cells: Cells, style: Style) -> tuple[Kind, Parsed]:
     return typed
 
 
-def _are_codes(numbers: np.ndarray, header: str) -> bool:
-    """Tell barcodes, postcodes and ids from measurements, by their header or their length."""
+def _why_no_measure(cells: Cells, parsed: Parsed, header: str) -> str | None:
+    """Say why cells that can be read as numbers measure nothing, if that is so."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", header).strip().casefold()
+    if _are_codes(parsed.values[~parsed.blanks()], words):
+        return "its numbers are codes"
+    if not parsed.notes:  # then no cell had a word or a clock to interpret
+        return None
+    sample = _sample(typed_text(cells))
+    if are_times_of_day(sample) and not _DURATION_HEADER.search(words):
+        return "it holds times of day"
+    spellings = sample.unique()
+    names = may_be_names(spellings) & ~is_priced(spellings)
+    few = len(np.unique(parsed.values[~parsed.blanks()])) <= _FEW_CODES
+    if few and names.any() and not matches(spellings, _MEASURED).any():
+        return f"of cells such as {spellings[int(names.argmax())].as_py()!r}"
+    return None
+
+
+def _sample(text: Cells) -> Cells:
+    """Take filled cells from all over a column, simplified."""
+    filled = text.drop_null()
+    return simplify(filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE_ROWS + 1))).drop_null()
+
+
+def _are_codes(numbers: np.ndarray, words: str) -> bool:
+    """Tell barcodes, postcodes and ids from measurements, by the `words` of their header or their length."""
     if not (numbers.min() >= 0 and (_CODE_HEADER.search(words) or np.median(numbers[:_SAMPLE_ROWS]) >= 1e7)):
         return False
     if (numbers != np.floor(numbers)).any() or numbers.max() <= 1:
@@ -83,8 +112,7 @@ def _parse_typed(cells: Cells, style: Style) -> tuple[Kind, Parsed] | None:
         return None if is_code else ("number", parsed)
 
     text = as_text(cells)
-    filled = text.drop_null()
-    sample = simplify(filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE_ROWS + 1))).drop_null()
+    sample = _sample(text)
     if _mostly(sample, r".*\d{4}\D+\d\d?\D+\d\d?(\D.*)?|.*\D\d\d?\D+\d{4}(\D.*)?|\d\d?\W+[a-z]+\W+\d{4}.*"):
         parsed = parse_dates(cells, style)
         if not any(fault.unreadable for fault in parsed.faults):
@@ -117,29 +145,31 @@ def _parse_measure(cells: Cells, text: Cells, style: Style) -> tuple[Kind, Parse
         and len(pc.utf8_length(text).drop_null().unique()) == 1
     ):
         return None  # RM101 is a room
-    strays = next((fault for fault in parsed.faults if fault.unreadable), None)
-    if strays is None:
+    if not (found := [fault.rows for fault in parsed.faults if fault.stray]):
         return "number", parsed
+    strays = np.any(found, axis=0)
     spellings = text.filter(readable).unique()
     same_width = len(pc.utf8_length(spellings).unique()) == 1 and matches(spellings, r"\d{4,}").all()
     zero_for_none = not parsed.values[readable].any()  # as in the holiday codes 0, a, b and c
     # So are the sizes 38, 40 and XL: a few whole numbers, beside words that recur or are short.
     few = len(spellings) <= _FEW_CODES and matches(spellings, r"\d+").all()
-    words = text.filter(strays.rows).unique()
-    coded = strays.rows.sum() >= 3 * len(words) or matches(words, "[A-Za-z]{1,3}").all()
+    words = text.filter(strays).unique()
+    coded = strays.sum() >= 3 * len(words) or matches(words, "[A-Za-z]{1,3}").all()
     if (
         same_width
         or zero_for_none
         or (few and coded)
-        or readable.sum() < _MOSTLY * (readable.sum() + strays.rows.sum())
+        or readable.sum() < _MOSTLY * (readable.sum() + strays.sum())
     ):
         codes = parse_text(cells, may_be_blank=True)  # such as 22423 and 85123A
         if readable.any():
-            example = text[int(strays.rows.argmax())].as_py()[:40]
+            example = text[int(strays.argmax())].as_py()[:40]
             codes.notes.append(f"is read as text, because of cells such as {example!r}")
         return "text", codes
     # Reading this as text would quietly cost the model a measurement.
     fix = "Correct or empty the cell, or list the column in the setting text_columns."
-    stray = replace(strays, complaint="is not a number, unlike the rest", fix=fix)
-    parsed.faults[parsed.faults.index(strays)] = stray
+    parsed.faults = [
+        replace(fault, complaint="is not a number, unlike the rest", fix=fix) if fault.unreadable else fault
+        for fault in parsed.faults
+    ]
     return "number", parsed

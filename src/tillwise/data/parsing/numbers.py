@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.50, 1.234,50 €, 12.5% or (40)."""
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from tillwise.data.parsing.cells import MIXED, TEXT, Cells, is_number, stack, to_mask, typed_text
 from tillwise.data.parsing.parsed import (
     ERROR_CELLS,
+    Fault,
     Parsed,
     Style,
     blank_where,
@@ -73,6 +75,11 @@ def _may_be_grouped(text: Cells, values: np.ndarray) -> bool:
     if pc.any(pc.match_substring(start, ".")).as_py():
         return bool(matches(start.drop_null(), r"-?\d{1,3}(\.\d{3})?").all())
     return bool((values != np.floor(values)).sum() > text.null_count)
+
+
+def is_priced(text: Cells) -> np.ndarray:
+    """Mark the simplified cells that end in a currency."""
+    return matches(text, rf".*\d ?({_CURRENCY})")
 
 
 def grouping_mark(text: Cells) -> str | None:
@@ -174,10 +181,9 @@ def _check_one_currency(parsed: Parsed, units: pa.Array) -> None:
     units = pc.replace_substring_regex(units, "元|円", "¥")
     units = pc.utf8_rtrim(units, ".")
     priced = matches(units, _CURRENCY)
-    if priced.any():
-        usual = units[priced.argmax()]
-        parsed.blame(
-            priced & to_mask(pc.not_equal(units, usual)),
-            f"is not in {usual.as_py().upper()}, as earlier rows are",
-            "Convert the column to one currency.",
-        )
+    if len(counts := Counter(units.filter(priced).to_pylist())) > 1:
+        usual = counts.most_common(1)[0][0]
+        rows = priced & to_mask(pc.not_equal(units, usual))
+        parsed.values[rows] = np.nan
+        complaint = f"is not in {usual.upper()}, as other rows are"
+        parsed.faults.append(Fault(rows, complaint, "Convert the column to one currency.", foreign=True))

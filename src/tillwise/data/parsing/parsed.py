@@ -69,6 +69,12 @@ class Fault:
     complaint: str  # follows the cell's text: "is not a number"
     fix: str
     unreadable: bool = False  # the cell is not of this kind at all, so the column may be of another
+    foreign: bool = False  # it is in another currency than the rest
+
+    @property
+    def stray(self) -> bool:
+        """Whether the cells have no value in `Parsed.values`, and so may count as blank."""
+        return self.unreadable or self.foreign
 
 
 @dataclass

@@ -28,11 +28,22 @@ _WORDED = (
     rf"(?: ?(?P<scale>{'|'.join(sorted(_POWER, key=len, reverse=True))})\.?)?(?P<plus> ?\+)?"
     r"(?P<unit> [a-zß-я]+(?:[ .][a-zß-я]+){0,2}\.?| ?(?:[件个個次笔单条天克点]|人[一-龥]{0,3}))?)$"
 )
+_SIZE = r"\d+ x+[sl]"
 _CLOCK = r"^(?:(?P<d>\d+) days?,? )?(?:(?P<h>\d+):)??(?P<m>\d+):(?P<s>[0-5]\d(?:\.\d+)?)$"
 _SPELLED = (
     r"^(?:(?P<d>\d+) ?(?:d|天) ?)?(?:(?P<h>\d+) ?(?:h|hrs?|小?时) ?)?(?:(?P<m>\d+) ?(?:m|mins?|分钟?) ?)?"
     r"(?:(?P<s>\d+(?:\.\d+)?) ?(?:s|secs?|秒))?$"
 )
+# A whole number before a word, or one letter, may as well be a name: 2 XL, 4K, 5G, the 80s.
+_NAME = r"\d+ ?[kmws]|\d ?g|\d+(?: ?[kmw])? [a-z]+(?:[ .][a-z]+)*\.?"
+_UNITS = (
+    r"\d\d+ g|.* (?:sold|(?:pc|piece|unit|item|order|sale|view|visit|click|like|review|rating"
+    r"|star|point|favou?rite|sec|second|min|minute|h|hr|hour|day|week|month|year"
+    r"|[cmk]?m|inch|ft|[km]g|m?l|oz|lb)(?:e?s)?\.?"
+    rf"|{'|'.join(word for word in _POWER if len(word) > 1)})"
+)
+_TIME_OF_DAY = r"(?:[01]?\d|2[0-3])(?::[0-5]\d){1,2}|24:00(?::00)?"
+_FIRST_HOUR = 5  # most of a shop's times of day are later, and most durations are shorter
 
 
 class Bare(NamedTuple):
@@ -47,7 +58,7 @@ def without_words(text: pa.Array, plain: np.ndarray) -> Bare:
     if not (~plain & to_mask(text.is_valid())).any():
         return unchanged
     found = pc.extract_regex(text, _WORDED)
-    worded = to_mask(found.is_valid()) & ~plain
+    worded = to_mask(found.is_valid()) & ~plain & ~matches(text, _SIZE)
     number, measure, scale, plus, unit = (pc.struct_field(found, name) for name in found.type.names)
     spelled = {each.strip() for part in (measure, unit) for each in part.filter(worded).unique().to_pylist()}
     units = {re.sub(r"e?[sn]?\.?$", "", each) or each for each in spelled}  # without their plurals
@@ -62,6 +73,20 @@ def without_words(text: pa.Array, plain: np.ndarray) -> Bare:
     example = text[int((powers if powers.any() else worded).argmax())].as_py()
     note = f"has cells such as {example!r}, which are read as the number that they state"
     return Bare(pc.if_else(worded, number, text), powers, [note])
+
+
+def may_be_names(spellings: pa.Array) -> np.ndarray:
+    """Mark the numbers whose word or letter is not known to be a unit."""
+    return matches(spellings, _NAME) & ~matches(spellings, _UNITS)
+
+
+def are_times_of_day(text: pa.Array) -> bool:
+    """Tell 09:00 and 17:30 from durations that are written alike. `text` has no blanks."""
+    clocks = text.filter(matches(text, _TIME_OF_DAY))
+    if len(clocks) < len(text) / 2 or (~np.isnan(seconds(text))).sum() > len(clocks) or not len(clocks):
+        return False
+    hours = [int(clock.partition(":")[0]) for clock in clocks.to_pylist()]
+    return bool(np.median(hours) >= _FIRST_HOUR or matches(clocks, r"\d\d:[03]0").all())
 
 
 def seconds(text: pa.Array) -> np.ndarray:
