@@ -1,10 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics.pairwise import haversine_distances
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from tillwise.errors import InputError
-from tillwise.preprocessing.store_graph import EARTH_RADIUS_KM, nearest_pairs, pairs_within
+from tillwise.preprocessing.store_graph import (
+    EARTH_RADIUS_KM,
+    nearest_pairs,
+    normalised_adjacency,
+    pairs_within,
+)
 
 
 @pytest.mark.parametrize("centre", [(41.6, -93.6), (0, 180), (89.9, 0)])
@@ -36,6 +43,15 @@ def test_each_point_keeps_its_nearest(most):
 def test_points_at_one_spot_share_the_links_evenly():
     degree = np.bincount(nearest_pairs(*pairs_within(np.zeros(300), np.zeros(300), 3), 10).ravel())
     assert degree.min() >= 10 and degree.max() <= 15
+
+
+@pytest.mark.parametrize("radius_km", [0.001, 1, 30])
+def test_the_adjacency_is_normalised_as_pyg_does_it(radius_km):
+    pairs, _ = pairs_within(*np.random.default_rng(0).normal((50, 8), 0.02, (80, 2)).T, radius_km)
+    edges, weights = gcn_norm(torch.as_tensor(np.vstack([pairs, pairs[:, ::-1]]).T), num_nodes=80)
+    expected = np.zeros((80, 80), np.float32)
+    expected[*edges.numpy()] = weights.numpy()
+    np.testing.assert_allclose(normalised_adjacency(pairs, 80).toarray(), expected, rtol=1e-6, strict=True)
 
 
 def test_too_many_pairs_are_refused():

@@ -53,10 +53,8 @@ def nearest_pairs(pairs: np.ndarray, km: np.ndarray, most: int) -> np.ndarray:
 
 def normalised_adjacency(pairs: np.ndarray, count: int) -> sparse.csr_array:
     """Â = D̃^-1/2 (A + I) D̃^-1/2 for `count` nodes and distinct undirected pairs."""
-    # Imported here because it takes seconds, and `pairs_within` is used without it.
-    import torch
-    from torch_geometric.nn.conv.gcn_conv import gcn_norm
-
-    edges = torch.as_tensor(np.vstack([pairs, pairs[:, ::-1]]).T, dtype=torch.int64)
-    edges, weights = gcn_norm(edges, num_nodes=count)
-    return sparse.csr_array((weights.numpy(), tuple(edges.numpy())), shape=(count, count))
+    # PyG's gcn_norm gives the same, but takes seconds to import.
+    loops = np.arange(count).repeat(2).reshape(-1, 2)
+    rows, columns = np.vstack([pairs, pairs[:, ::-1], loops]).astype(np.int64).T
+    scale = 1 / np.sqrt(np.bincount(rows).astype(np.float32))
+    return sparse.csr_array((scale[rows] * scale[columns], (rows, columns)), shape=(count, count))
