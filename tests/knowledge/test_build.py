@@ -62,6 +62,17 @@ def test_branches_share_a_merchant_and_are_never_merged(build):
     assert set(built.merges["spelling"]) == {"Hy-Vee", "Hy-Vee Gas"}
 
 
+def test_chinese_names_are_cut_where_they_have_no_separator(build):
+    chains = {
+        "星巴克南京路店": "星巴克",
+        "星巴克淮海中路店": "星巴克",
+        "全家人民广场店": "全家",
+        "全家(静安店)": "全家",
+    }
+    names = [*chains, "上海南京路店", "上海淮海路店", "罗森中山路店", "新华书店"]
+    assert objects(build(stores={"store_id": names, "name": names, "city": "上海市"}), "branch_of") == chains
+
+
 def test_what_the_user_states_wins_over_the_rules(build):
     stores = {
         "store_id": ["1", "2", "3", "4"],

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
@@ -24,6 +24,7 @@ _TYPO_LETTERS, _TYPO_RARITY = 7, 5
 # What follows one of these names the branch: "KUM & GO #23 / NEOLA", "全家(南京路店)".
 _BRANCH_MARK = re.compile(r"[#(\[|@–—]|(?<!\d)/|/(?!\d)| -|- |\b(?:no|nr)\.? ?\d", re.IGNORECASE)
 _BRANCH_NUMBER = re.compile(r"\s+(?:[a-z]-)?\d+$|\s+(?:ii|iii|iv)$|第?\d+号?分?店$", re.IGNORECASE)
+_CHINESE_BRANCH = re.compile(r"[一-龥]{2,4}(路|街|大道|广场|中心|机场|车站|万达|商场)分?店")
 _GENERIC = {"store", "shop", "branch", "outlet", "site", "location", "unit", "门店", "店铺", "分店"}
 _LARGE_CHAIN = 5
 
@@ -128,7 +129,23 @@ def name_stems(stores: pd.DataFrame, towns: pd.DataFrame) -> pd.Series:
     """
     rows = pd.concat([stores["name"][stores["merchant"].isna()].dropna(), towns], axis=1, join="inner")
     stems = [_stem(name, towns) for name, *towns in rows.itertuples(index=False)]
-    return pd.Series(stems, index=rows.index, dtype="str").reindex(stores.index)
+    places = set(towns.to_numpy().ravel())
+    shared = _shared_starts({*filter(None, stems), *stores["merchant"].dropna()}, places)
+    return pd.Series([shared.get(stem) for stem in stems], rows.index, dtype="str").reindex(stores.index)
+
+
+def _shared_starts(stems: set[str], places: set[object]) -> dict[str | None, str]:
+    """Cut names that have no separator, such as 星巴克南京路店, where most others can be cut too."""
+    cuts = {
+        stem: [stem[:at] for at in range(2, len(stem)) if _CHINESE_BRANCH.fullmatch(stem, at)]
+        for stem in stems
+    }
+    counts = Counter(start for stem, starts in cuts.items() for start in starts or [stem])
+    found: dict[str | None, str] = {}
+    for stem, starts in cuts.items():
+        best = max(reversed(starts), key=lambda start: (start in stems, counts[start]), default=stem)
+        found[stem] = best if counts[best] > 1 and not {best, f"{best}市"} & places else stem
+    return found
 
 
 def _stem(name: str, towns: list[object]) -> str | None:
