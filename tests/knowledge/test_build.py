@@ -73,6 +73,12 @@ def test_chinese_names_are_cut_where_they_have_no_separator(build):
     assert objects(build(stores={"store_id": names, "name": names, "city": "上海市"}), "branch_of") == chains
 
 
+def test_a_commonplace_name_makes_a_chain_only_if_its_branches_are_numbered(build):
+    names = ["Main Street Liquors / Ames", "Main Street Liquors / Perry", "City Market #1", "City Market #2"]
+    built = build(stores={"store_id": list("abcd"), "name": names})
+    assert objects(built, "branch_of") == {"c": "City Market", "d": "City Market"}
+
+
 def test_what_the_user_states_wins_over_the_rules(build):
     stores = {
         "store_id": ["1", "2", "3", "4"],

@@ -26,6 +26,13 @@ _BRANCH_MARK = re.compile(r"[#(\[|@–—]|(?<!\d)/|/(?!\d)| -|- |\b(?:no|nr)\.?
 _BRANCH_NUMBER = re.compile(r"\s+(?:[a-z]-)?\d+$|\s+(?:ii|iii|iv)$|第?\d+号?分?店$", re.IGNORECASE)
 _CHINESE_BRANCH = re.compile(r"[一-龥]{2,4}(路|街|大道|广场|中心|机场|车站|万达|商场)分?店")
 _GENERIC = {"store", "shop", "branch", "outlet", "site", "location", "unit", "门店", "店铺", "分店"}
+# Shops with no tie to each other share such a name, which says only where and what they are.
+_COMMONPLACE = re.compile(
+    r"(the )?((main|high) st(reet|\.)?|corner|village|town|city|central|downtown"
+    r"|(north|south|east|west) ?side)"
+    r"( (liquors?|wines?|spirits|foods?|grocery|market|mart|shop|store|pharmacy|bakery|caf[eé]|deli|and|&))+",
+    re.IGNORECASE,
+)
 _LARGE_CHAIN = 5
 
 
@@ -154,6 +161,8 @@ def _stem(name: str, towns: list[object]) -> str | None:
         if isinstance(town, str) and stem.casefold().endswith(f" {town.casefold()}"):
             stem = stem[: -len(town)].strip(" ,")
     stem = _BRANCH_NUMBER.sub("", stem)
+    if _COMMONPLACE.fullmatch(stem) and not re.search(r"\d", name):
+        return None
     return stem if re.search(r"[^\W\d]", stem) and stem.casefold() not in _GENERIC else None
 
 
