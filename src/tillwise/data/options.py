@@ -41,8 +41,3 @@ class ReadOptions(Options):
     @classmethod
     def _sheet_name(cls, name: object) -> object:
         return str(name) if isinstance(name, int) else name  # YAML reads sheet=2024 as a number
-
-    @field_validator("text_columns", mode="before")
-    @classmethod
-    def _one_or_many(cls, names: object) -> object:
-        return [names] if isinstance(names, str) else names
