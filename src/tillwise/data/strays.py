@@ -25,7 +25,8 @@ def body_of(days: np.ndarray, rows: np.ndarray) -> tuple[np.datetime64, np.datet
 def _end_of_body(days: np.ndarray, rows: np.ndarray, least_gap: int) -> int:
     gaps, later = np.diff(days), rows[::-1].cumsum()[::-1]
     few = np.flatnonzero(later <= max(FEW_ROWS, FEW_SHARE * later[0]))
-    for end in few[few >= 2]:
+    few = few[few >= 2]
+    for end in few[gaps[few - 1] > least_gap]:
         gap, earlier, recent = gaps[end - 1], gaps[: end - 1], rows[:end][-28:]
         earlier = earlier[earlier <= max(FAR_DAYS, np.median(earlier))]  # not those of the other end's strays
         unheard_of = gap > 3 * earlier.max()
@@ -37,7 +38,7 @@ def _end_of_body(days: np.ndarray, rows: np.ndarray, least_gap: int) -> int:
         else:
             lone = later[end] <= FEW_ROWS and ((unheard_of and gap > 7) or _falls_short(later[end], recent))
             stray = lone or (unheard_of and gap > FAR_DAYS) or (thin and gap > np.quantile(earlier, 0.95))
-        if stray and gap > least_gap:
+        if stray:
             return int(end)
     return len(days)
 
