@@ -1,9 +1,14 @@
 import os
 import shutil
+import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from tillwise.startup import tune_process
+
+tune_process()
 pytest.register_assert_rewrite("tests.page")
 
 # Tests run side by side, so threads would only fight over the cores.
@@ -21,6 +26,32 @@ def real_data():
     if not (folder := os.environ.get("TILLWISE_TEST_DATA")):
         pytest.skip("TILLWISE_TEST_DATA does not point at the real data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrate_once(tmp_path_factory):
+    """New workspaces copy one empty registry, since MLflow's migrations take a second each time."""
+    if "mlflow" not in sys.modules:  # a few tests that do without it need not wait for its import
+        yield
+        return
+    from tillwise.files import replacing
+    from tillwise.tracking import database
+
+    create = database._create
+
+    @cache
+    def template():
+        create(path := tmp_path_factory.mktemp("registry") / "mlflow.db")
+        return path
+
+    def copy(path):
+        with replacing(path) as draft:
+            shutil.copy(template(), draft)
+            database._relocate(draft, template().parent.as_uri(), path.parent.as_uri())
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "_create", copy)
+        yield
 
 
 @pytest.fixture(autouse=True)
