@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from openpyxl.styles import Font
 
 from tests.memory import capped
 from tillwise.data import limits
@@ -30,13 +31,14 @@ def outcomes(*paths):
 
 
 def workbook(path, cells, top=0):
-    with xlsxwriter.Workbook(path) as book:
-        book.add_worksheet("About").write("A1", "Prices")
-        sheet = book.add_worksheet("Q1 & Q2")
-        for number, row in enumerate(ROWS):
-            sheet.write_row(top + number, 0, row)
-        for place, value in cells.items():
-            sheet.write(place, value, book.add_format({"bold": True}))
+    book = openpyxl.Workbook()  # XlsxWriter would walk through the million empty rows
+    book.active["A1"] = "Prices"
+    sheet = book.create_sheet("Q1 & Q2")
+    for row in [[]] * top + ROWS:
+        sheet.append(row)
+    for place, value in cells.items():
+        sheet[place].value, sheet[place].font = value, Font(bold=True)
+    book.save(path)
     return str(path)
 
 

@@ -68,6 +68,8 @@ def test_a_locked_sqlite_file(tmp_path):
 
 @pytest.fixture
 def aim_at(monkeypatch):
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)  # it sleeps between them
+
     def aim(server):
         monkeypatch.delenv("AWS_PROFILE", raising=False)
         for name, value in (server.environment | {"AWS_MAX_ATTEMPTS": "1"}).items():

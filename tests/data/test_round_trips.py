@@ -3,6 +3,7 @@
 import csv
 import io
 from datetime import datetime
+from string import ascii_uppercase, digits
 
 import pandas as pd
 import pytest
@@ -16,10 +17,19 @@ from tillwise.errors import InputError
 seeded = settings(
     max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
+IDS = st.one_of(
+    st.text(digits, min_size=1, max_size=20),
+    st.just("NA"),
+    st.tuples(
+        st.sampled_from(["", *"=+@-"]),
+        st.sampled_from(ascii_uppercase),
+        st.text(ascii_uppercase + digits + ";,\"'|-", max_size=6),
+    ).map("".join),
+)
 ROWS = st.lists(
     st.fixed_dictionaries(
         {
-            "customer_id": st.from_regex(r"[0-9]{1,20}|NA|[=+@-]?[A-Z][A-Z0-9;,\"'|-]{0,6}", fullmatch=True),
+            "customer_id": IDS,
             "ordered_at": st.dates(datetime(1990, 1, 1).date(), datetime(2060, 1, 1).date()),
             "price": st.integers(0, 10**9).map(lambda cents: cents / 100),
             "returned": st.booleans(),

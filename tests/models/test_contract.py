@@ -7,8 +7,10 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -43,7 +45,8 @@ class Fitted:
     kind: str
     home: Path
     bundle: Path
-    in_memory: StoredModel  # fitted apart from the bundle, and never stored
+    estimator: tillwise.Estimator  # fitted apart from the bundle
+    in_memory: StoredModel  # what the estimator's trainer made, never loaded from files
     registered: str
 
     @property
@@ -68,32 +71,46 @@ class Fitted:
         return tables
 
 
-@pytest.fixture(scope="module", params=[pytest.param(k, marks=pytest.mark.xdist_group(k)) for k in kinds()])
-def fitted(request, tmp_path_factory):
-    kind, folder = request.param, tmp_path_factory.mktemp(request.param)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TILLWISE_HOME", str(folder / "home"))
-        cli("fit", kind, *as_options(quick(kind) | {"sample_scale": SCALE}), "--out", folder / "bundle")
-        registered = cli("register", folder / "bundle")
-    manifest = StoredModel.load(folder / "bundle" / "model").manifest
-    return Fitted(
-        kind, folder / "home", folder / "bundle", StoredModel(manifest, fit_directly(kind)), registered
-    )
+def on_one_worker(kinds):
+    return [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in kinds]
+
+
+@pytest.fixture(scope="module")
+def fit_once(tmp_path_factory):
+    """Fits a kind twice in all: by the command, and by its estimator."""
+
+    @cache
+    def fit(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TILLWISE_HOME", str(folder / "home"))
+            cli("fit", kind, *as_options(quick(kind) | {"sample_scale": SCALE}), "--out", folder / "bundle")
+            registered = cli("register", folder / "bundle")
+        estimator, model = fit_estimator(kind)
+        in_memory = StoredModel(read_manifest(folder / "bundle" / "model"), model)
+        return Fitted(kind, folder / "home", folder / "bundle", estimator, in_memory, registered)
+
+    return fit
+
+
+@pytest.fixture(scope="module", params=on_one_worker(kinds()))
+def fitted(request, fit_once):
+    return fit_once(request.param)
+
+
+def fit_estimator(kind):
+    """Give a fitted clone of the kind's estimator, and its model as the trainer made it."""
+    estimator = clone(getattr(tillwise, kind.title().replace("_", ""))(**quick(kind)))
+    random_state = torch.get_rng_state()
+    with mock.patch.object(StoredModel, "save", autospec=True, side_effect=StoredModel.save) as save:
+        estimator.fit(**dataset_class(kind).sample(Shop(scale=SCALE)))
+    assert torch.get_rng_state().equal(random_state)
+    return estimator, save.call_args.args[0].model
 
 
 def sample_tables(kind):
     sample = dataset_class(kind).sample(Shop(scale=SCALE))
     return {t.name: read_frame(sample[t.name], "", t).frame for t in spec_of(kind).tables if t.name in sample}
-
-
-def trainer_and_settings(kind):
-    settings = spec_of(kind).settings(**quick(kind))
-    return trainer_class(kind)(dataset_class(kind).from_tables(sample_tables(kind), settings)), settings
-
-
-def fit_directly(kind):
-    trainer, settings = trainer_and_settings(kind)
-    return trainer.fit_all(settings, Callbacks())
 
 
 def test_it_passes_the_gate_on_the_sample_shop(fitted):
@@ -132,12 +149,12 @@ def test_a_shuffled_outcome_earns_no_lead(kind, seed, tmp_path):
     assert status(kind)["champion"] is None
 
 
-@pytest.mark.parametrize("kind", WITH_OUTCOME)
-def test_the_test_predicts_what_scoring_would_from_the_same_past(kind, tmp_path):
-    cli("fit", kind, *as_options(quick(kind) | {"sample_scale": SCALE}), "--out", tmp_path / "bundle")
-    trainer, settings = trainer_and_settings(kind)
-    held_out = StoredModel(read_manifest(tmp_path / "bundle" / "model"), trainer.fit(settings, Callbacks()))
-    predictions = pd.read_parquet(tmp_path / "bundle" / "predictions.parquet")
+@pytest.mark.parametrize("kind", on_one_worker(WITH_OUTCOME))
+def test_the_test_predicts_what_scoring_would_from_the_same_past(kind, fit_once):
+    fitted, settings = fit_once(kind), spec_of(kind).settings(**quick(kind))
+    trainer = trainer_class(kind)(dataset_class(kind).from_tables(sample_tables(kind), settings))
+    held_out = StoredModel(fitted.in_memory.manifest, trainer.fit(settings, Callbacks()))
+    predictions = pd.read_parquet(fitted.bundle / "predictions.parquet")
     rescore = import_module(f"tests.models.{kind}.contract").rescore
     tested, scored = rescore(sample_tables(kind), held_out, predictions)
     assert len(tested) >= 5
@@ -160,10 +177,8 @@ def test_the_same_seed_and_a_round_trip_change_no_answer(fitted):
 
 
 def test_its_estimator_learns_what_the_command_does(fitted, tmp_path):
-    kind = fitted.kind
-    estimator = getattr(tillwise, kind.title().replace("_", ""))(**quick(kind))
-    random_state = torch.get_rng_state()
-    clone(estimator).fit(**dataset_class(kind).sample(Shop(scale=SCALE))).save(tmp_path / "saved")
+    kind, estimator, random_state = fitted.kind, fitted.estimator, torch.get_rng_state()
+    estimator.save(tmp_path / "saved")
     ours, commands = tillwise.load(tmp_path / "saved"), tillwise.load(fitted.bundle)
     assert type(ours) is type(commands) is type(estimator)
     for task in fitted.tasks:
