@@ -66,11 +66,9 @@ def plugin(tmp_path_factory):
 
 
 USE_PLUGIN = """
-import sys, mlflow, pandas as pd, tillwise
-from tillwise.cli import tillwise as command
+import mlflow, pandas as pd, tillwise
 from tillwise.tracking.database import client
 
-command(sys.argv[2:], standalone_mode=False)
 parcels = pd.read_csv("parcels.csv")
 expected = pd.read_csv("days.csv")["expected_days"].round(9).tolist()
 
@@ -107,8 +105,9 @@ def test_the_plugin_page(plugin, home, tmp_path):
 
     train, score = code_blocks("plugins.md")[-1][1].splitlines()[1:]
     assert "Version 1 is the champion." in python("-m", *shlex.split(train))
-    python("-c", USE_PLUGIN, *shlex.split(score))
+    python("-m", *shlex.split(score))
     assert pd.read_csv(tmp_path / "days.csv")["expected_days"].tolist() == pytest.approx([2, 10, 6], abs=0.7)
+    python("-c", USE_PLUGIN)
     assert "delivery-time @ file:" in next(home.rglob("requirements.txt")).read_text()
 
 
