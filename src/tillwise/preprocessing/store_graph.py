@@ -53,6 +53,8 @@ def nearest_pairs(pairs: np.ndarray, km: np.ndarray, most: int) -> np.ndarray:
 
 def normalised_adjacency(pairs: np.ndarray, count: int) -> sparse.csr_array:
     """Â = D̃^-1/2 (A + I) D̃^-1/2 for `count` nodes and distinct undirected pairs."""
-    row, column = np.vstack([pairs, pairs[:, ::-1], np.arange(count).repeat(2).reshape(-1, 2)]).astype(int).T
-    scale = np.bincount(row).astype(np.float32) ** -0.5
-    return sparse.csr_array((scale[row] * scale[column], (row, column)), shape=(count, count))
+    # PyG's gcn_norm gives the same, but takes seconds to import.
+    loops = np.arange(count).repeat(2).reshape(-1, 2)
+    rows, columns = np.vstack([pairs, pairs[:, ::-1], loops]).astype(np.int64).T
+    scale = 1 / np.sqrt(np.bincount(rows).astype(np.float32))
+    return sparse.csr_array((scale[rows] * scale[columns], (rows, columns)), shape=(count, count))
