@@ -35,6 +35,11 @@ class Piece:
     headers: list[str]  # as the table's first file has them
     order: list[int]  # where this file keeps each of those columns
 
+    @property
+    def first_row(self) -> int:
+        """Its place in the whole table."""
+        return self.rows_before + self.start
+
     def read(self) -> Raw:
         with _opened(self.file) as parquet:
             edges = np.cumsum([0, *_group_sizes(parquet)])

@@ -1,11 +1,12 @@
 """Reads each piece of a table as the reader would have read it within the whole.
 
 The reader settles some things by looking at every row: the decimal mark, the order of dates, what an
-undeclared column holds, and whether the id 12.0 means 12. Here the pieces are asked first, and then told.
+undeclared column holds, and whether the id 12.0 means 12. In a ledger, a line may also take its order's id,
+customer and date from the lines above it. Here the pieces are asked first, and then told.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,13 +14,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tillwise.data.matching import match_columns
+from tillwise.data.ledger.cells import tidy_lines
+from tillwise.data.matching import Matching, match_columns
 from tillwise.data.options import ReadOptions
 from tillwise.data.parsing.cells import TEXT, Cells, as_text, stack
 from tillwise.data.parsing.dates import ORDERS, possible_orders
 from tillwise.data.parsing.numbers import shown_decimal_mark
 from tillwise.data.parsing.text import parse_ids, parse_text, parse_verbatim
-from tillwise.data.raw import Raw
+from tillwise.data.raw import Raw, join_files
 from tillwise.data.read import Reading, read_raw
 from tillwise.data.schema import Kind, Table
 from tillwise.errors import InputError
@@ -50,10 +52,13 @@ class PieceReader:
     usual: dict[str, str]
     kinds: dict[str, Kind] = field(default_factory=dict)
     pointed: frozenset[str] = frozenset()
+    lines_above: dict[int, Raw] = field(default_factory=dict)  # in a ledger, by each piece's `first_row`
 
     def settled(self, layout: Layout, each_piece: EachPiece) -> tuple[Self, Reading]:
         """Return the reader for this whole table, and a reading that tells of the table but holds no rows."""
         reader = replace(self, options=self._whole_style(layout, each_piece))
+        if self.table.ledger:
+            reader = replace(reader, lines_above=self._lines_above(layout, each_piece))
         looks: list[Look] = each_piece(reader._look)
         if not any(look.kinds for look in looks):
             raise InputError(f"{self.source} has only empty rows. Export the table {self.table.name} again.")
@@ -76,7 +81,7 @@ class PieceReader:
 
     def read(self, piece: Piece) -> list[pd.DataFrame]:
         """Return the piece's rows, if it has any, indexed by their positions in the whole table."""
-        if not len(raw := piece.read()):
+        if not len(raw := self._fetch(piece)):
             return []
         reading = self._read(raw)
         frame = reading.frame
@@ -98,6 +103,41 @@ class PieceReader:
     def _declared(self) -> dict[str, Kind]:
         return {column.name: column.kind for column in self.table.columns}
 
+    def _match(self, headers: list[str]) -> Matching:
+        return match_columns(headers, self.source, self.table, self.columns, self.remembered)
+
+    def _fetch(self, piece: Piece) -> Raw:
+        """Give the piece's cells. Those that continue an order take what its first line has."""
+        raw, above = piece.read(), self.lines_above.get(piece.first_row)
+        return self._filled_from(1, [above, raw]) if above and raw else raw
+
+    def _lines_above(self, layout: Layout, each_piece: EachPiece) -> dict[int, Raw]:
+        """Find the line above each piece, with its order filled in. An order may run through several."""
+        last_lines = each_piece(lambda piece: self._last_line(raw) if (raw := piece.read()) else None)
+        found, above = {}, None
+        for piece, last in zip(layout.pieces, last_lines, strict=True):
+            if above:
+                found[piece.first_row] = above
+            above = self._last_line(above, last) if above and last else last or above
+        return found
+
+    def _last_line(self, *parts: Raw) -> Raw:
+        """Give the last of these lines, filled in, with no remarks."""
+        line = self._filled_from(sum(map(len, parts)) - 1, parts)
+        return Raw.of("", line.headers, line.columns)
+
+    def _filled_from(self, start: int, parts: Sequence[Raw]) -> Raw:
+        """Fill in a ledger's lines as the reader does, and keep those from `start`, within the last part."""
+        lines = join_files(parts)
+        lines = tidy_lines(lines, self._match(lines.headers).positions)
+        rows = np.arange(start, len(lines))  # they are taken, as a slice would travel with its whole column
+        return replace(
+            lines,
+            columns=[cells.take(rows) for cells in lines.columns],
+            numbers=lines.numbers[rows],
+            places=[(lines.places[-1][0], len(rows))],
+        )
+
     def _read(self, raw: Raw) -> Reading:
         return read_raw(
             raw,
@@ -111,7 +151,7 @@ class PieceReader:
         )
 
     def _look(self, piece: Piece) -> Look:
-        if not len(raw := piece.read()):
+        if not len(raw := self._fetch(piece)):
             return Look({}, set(), dict(raw.left_out), [])
         reading = self._read(raw)
         frame = reading.frame
@@ -129,7 +169,7 @@ class PieceReader:
 
         Only numbers and dates that are stored as text need this pass.
         """
-        matching = match_columns(layout.headers, self.source, self.table, self.columns, self.remembered)
+        matching = self._match(layout.headers)
         if matching.problems:
             raise InputError("\n".join(matching.problems))
 
