@@ -12,12 +12,13 @@ import tillwise
 from tests.release.keep_bundles import KEPT
 from tillwise.data.ledger.lines import baskets, complete
 from tillwise.errors import InputError
-from tillwise.models.return_risk.fresh import FreshLines
+from tillwise.models.return_risk.fresh import PAIR, FreshLines
 from tillwise.models.return_risk.history import History
 from tillwise.models.return_risk.lookups import Changes, EntityLookup
 from tillwise.models.return_risk.spec import SPEC
 from tillwise.models.return_risk.training_lines import TrainingLines
 from tillwise.models.return_risk.updates import Updates
+from tillwise.models.scoring import Scorer
 from tillwise.tracking.request_rows import nest, unnest
 
 DAY = pd.Timedelta(days=1)
@@ -143,6 +144,51 @@ def test_a_return_from_an_unknown_order_changes_nothing(shop_model, columns):
     np.testing.assert_array_equal(
         chances(shop_model, again, returns=again[columns]), chances(shop_model, again)
     )
+
+
+def bought_once(model):
+    """The training lines that were kept, and are their customer's only one of that product."""
+    lines = model.training.lines.dropna(subset="customer_id").drop_duplicates(PAIR, keep=False)
+    return complete(lines[lines["returned_at"].isna()]).reset_index(drop=True)
+
+
+def served(model, lines, chunk_rows=100, **tables):
+    return Scorer(model, SPEC.tasks[1], chunk_rows).score({"orders": lines, **tables})["return_probability"]
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_return_with_no_order_counts_only_for_a_purchase_that_could_still_come_back(shop_model, dated):
+    kept = bought_once(shop_model)
+    old, recent = kept.head(1), kept.tail(1)
+    for line, counts in ((old, False), (recent, True)):
+        again = line[[*PAIR, "price"]]
+        returns = line[PAIR].assign(returned_at=shop_model.history.as_of + DAY) if dated else line[PAIR]
+        change = (served(shop_model, again, returns=returns) - served(shop_model, again)).item()
+        assert change > 0 if counts else change == 0
+
+
+@pytest.mark.parametrize("with_history", [False, True])
+def test_a_scored_lines_own_return_does_not_fall_on_an_earlier_purchase(shop_model, with_history):
+    earlier = bought_once(shop_model).tail(1)
+    again = earlier.assign(order_id="again", ordered_at=shop_model.history.as_of + 5 * DAY)
+    asked = pd.concat([again, again.assign(order_id="another", product_id="P00001")], ignore_index=True)
+    tables = {"history": spree(shop_model, False)} if with_history else {}
+    expected = served(shop_model, asked, **tables)
+    for chunk_rows in (1, 2):
+        found = served(shop_model, asked, chunk_rows, returns=again[PAIR], **tables)
+        np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("customer", ["C000001", "stranger"])
+def test_a_return_with_no_order_and_no_purchase_changes_nothing(shop_model, customer):
+    line = pd.DataFrame({"customer_id": [customer], "product_id": "never sold", "price": 50.0})
+    np.testing.assert_array_equal(served(shop_model, line, returns=line[PAIR]), served(shop_model, line))
+
+
+def test_a_return_with_no_order_still_finds_a_scored_line_that_training_had(shop_model):
+    earlier = bought_once(shop_model).tail(1)
+    asked = pd.concat([earlier, earlier.assign(order_id="open", ordered_at=pd.NaT)], ignore_index=True)
+    assert served(shop_model, asked, returns=earlier[PAIR])[1] > served(shop_model, asked)[1]
 
 
 def test_lines_that_training_had_do_not_move_the_end_of_a_history(shop_model, shop_dataset):

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from tillwise.data.frames import Remarks
+from tillwise.data.ledger.credits import match_credits
 from tillwise.data.ledger.dates import FAR, date_returns
-from tillwise.data.ledger.lines import baskets, complete
+from tillwise.data.ledger.lines import baskets, column_of, complete
 from tillwise.data.ledger.purchases import Ledger
 from tillwise.data.ledger.schema import LINE_COLUMNS, OWN_COLUMNS
 from tillwise.errors import InputError
-from tillwise.models.contract import Tables
+from tillwise.models.contract import AGGREGATES, Tables
+from tillwise.models.return_risk.delay import DAY
 from tillwise.models.return_risk.history import PairIndex
 from tillwise.models.return_risk.training_lines import TrainingLines
 
@@ -20,15 +22,14 @@ if TYPE_CHECKING:
     from tillwise.models.return_risk.model import ReturnRiskModel
 
 NEW = -1  # the `row` of a line that training did not have
+PAIR = ["customer_id", "product_id"]
 
 
 @dataclass(frozen=True)
 class FreshLines:
     """The orders that the tables tell of, whole, each line once and with its newest outcome."""
 
-    lines: (
-        pd.DataFrame
-    )  # with each one's `row` among the training lines, and `was_returned_at` as it was there
+    lines: pd.DataFrame  # with each one's `row` among the training lines, and its `was_returned_at` there
     end: pd.Timestamp  # returns are known up to here
 
     @classmethod
@@ -47,36 +48,38 @@ class FreshLines:
         ledger = Ledger.read(history, conventions, remarks, settings.returned_values, whole=False)
         bought = _usable(ledger.purchases, model)
         bought = bought[OWN_COLUMNS].assign(**model.attributes.of(bought))
-        credits = [
-            *([ledger.credits] * (len(ledger.credits) > 0)),
-            *([] if returns is None else [complete(returns)]),
-        ]
+        if returns is not None:
+            returns = returns.drop(_of_other_purchases(returns, bought, model, tables))
+        credits = [complete(each) for each in (ledger.credits, returns) if each is not None and len(each)]
         lines = _beside_training(bought, model.training, credits)
         if lines.empty and returns is not None and "order_id" in returns and model.training.has_ids:
             return None  # the returns are all from orders that are not known
-        if not conventions.has_outcome_column(history):  # so that a credit finds the line that it marked then
+        has_column = conventions.has_outcome_column(history)
+        if not has_column:  # so that a credit finds the line that it marked in training
             lines = lines.assign(returned=lines["returned"].mask(lines["was_returned_at"].notna(), 1))
         if credits:
-            ledger = replace(ledger, purchases=lines.sort_values("ordered_at", kind="stable")).with_credits(
-                remarks
-            )
-            lines = (
-                ledger if returns is None else ledger.with_returns(returns, remarks, whole=False)
-            ).purchases
+            ledger = replace(ledger, purchases=lines.sort_values("ordered_at", kind="stable"))
+            ledger = ledger.with_credits(remarks)
+            if returns is not None:
+                ledger = ledger.with_returns(returns, remarks, whole=False)
+            lines = ledger.purchases
         if (unknown := lines["returned"].isna() & (lines["row"] == NEW)).any():
             lines = lines[~unknown]
-        if lines.empty:
-            return None
-        was = lines["was_returned_at"]
-        exported_at = date_returns(lines, settings.return_delay_days, remarks)[1]
+        return None if lines.empty else cls._dated(lines, model, has_column)
+
+    @classmethod
+    def _dated(cls, lines: pd.DataFrame, model: "ReturnRiskModel", has_column: bool) -> Self | None:
+        """Date the outcomes that are news, if there are any. `has_column` says that a column gives them."""
+        was, delay_days, remarks = lines["was_returned_at"], model.settings.return_delay_days, Remarks()
+        exported_at = date_returns(lines, delay_days, remarks)[1]
         # Only a column can take a return back. A ledger's credit may just lie outside this export.
-        taken_back = (lines["returned"] == 0) & (was < exported_at) & conventions.has_outcome_column(history)
+        taken_back = (lines["returned"] == 0) & (was < exported_at) & has_column
         # Lines that only repeat what training had must not move the end, at which undated lines are scored.
         news = ((lines["row"] == NEW) | ((lines["returned"] == 1) & was.isna()) | taken_back).to_numpy()
         if not news.any():
             return None
         returned_at = was.to_numpy(copy=True)
-        returned_at[news], end = date_returns(lines[news], settings.return_delay_days, remarks)
+        returned_at[news], end = date_returns(lines[news], delay_days, remarks)
         if taken_back.any():
             end = max(end, was[taken_back].max() + pd.Timedelta(seconds=1))
         lines = lines.assign(returned_at=returned_at, basket=baskets(lines))
@@ -119,6 +122,36 @@ def _beside_training(
         return bought
     rest = training.lines.iloc[others].rename(columns={"returned_at": "was_returned_at"}).assign(row=others)
     return pd.concat([bought, rest.filter(bought.columns)], ignore_index=True)
+
+
+def without_order(returns: pd.DataFrame, training: TrainingLines) -> pd.DataFrame:
+    """Give the returns that only their customer and product can place, as credits."""
+    credits = complete(returns if training.has_ids else returns.filter(PAIR))
+    credits = credits.assign(ordered_at=column_of(returns, "returned_at"))
+    return credits[credits["order_id"].isna()].dropna(subset=PAIR)
+
+
+def _of_other_purchases(
+    returns: pd.DataFrame, bought: pd.DataFrame, model: "ReturnRiskModel", tables: Tables
+) -> pd.Index:
+    """Find the returns that would fall on a line of training or `bought`, but are for a later purchase.
+
+    That is a scored line, which would then see its own outcome. With no history, it may also be one that no
+    table has: it must be, if no return in training was as slow.
+    """
+    if (credits := without_order(returns, model.training)).empty:
+        return returns.index[:0]
+    scored = complete(tables.get(AGGREGATES, pd.DataFrame())).dropna(subset="ordered_at")
+    trained = model.training.lines.iloc[model.training.of_returners(credits)]
+    # A scored line that training or the history also has must yield to itself there, with or without a time.
+    scored["ordered_at"] = scored["ordered_at"].dt.normalize()
+    purchases = pd.concat([scored, complete(trained), complete(bought)], ignore_index=True)
+    found = match_credits(purchases.sort_values("ordered_at", kind="stable"), credits)
+    other, delays = (found < len(scored)).to_numpy(), model.history.delay.days
+    if "history" not in tables and len(delays) > 1:
+        came_back = credits["ordered_at"].fillna(model.history.as_of)[found.index].to_numpy()
+        other = other | ((came_back - purchases["ordered_at"][found].to_numpy()) / DAY > delays[-1])
+    return found.index[other]
 
 
 def _numbered(item: np.ndarray) -> np.ndarray:

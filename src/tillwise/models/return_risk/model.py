@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pandas as pd
 
+from tillwise.data.frames import among
 from tillwise.data.ledger.conventions import Conventions
 from tillwise.data.ledger.lines import baskets, complete, fill_orders
 from tillwise.data.state import State, Stored
@@ -18,7 +19,7 @@ from tillwise.models.return_risk.dataset import ReturnRiskDataset
 from tillwise.models.return_risk.decisions import Baskets, OrderModel, expected_saving
 from tillwise.models.return_risk.effects import Effects
 from tillwise.models.return_risk.features import FeatureBuilder
-from tillwise.models.return_risk.fresh import FreshLines
+from tillwise.models.return_risk.fresh import PAIR, FreshLines, without_order
 from tillwise.models.return_risk.history import ORDER_COUNT, History, take
 from tillwise.models.return_risk.line_attributes import LineAttributes
 from tillwise.models.return_risk.migrations import model_to_format_2
@@ -62,10 +63,7 @@ class ReturnRiskModel(Model):
             raise InputError(
                 "This version gives no chances for orders, so it takes no costs. Train it again."
             )
-        _ = (
-            self.feature_builder,
-            self.rerank,
-        )  # built here, so that each request's twin does not build its own
+        _ = self.feature_builder, self.rerank  # built here, or each request's twin would build its own
         return super().with_settings(changed)
 
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
@@ -87,13 +85,21 @@ class ReturnRiskModel(Model):
         return [name for name in products.attributes if name not in from_orders]
 
     def partial_aggregate(self, task: str, tables: Tables) -> pd.DataFrame | None:
-        absent = [name for name in self.attributes.names if task == "lines" and name not in tables["orders"]]
-        return pd.DataFrame({"absent": absent}) if absent else None
+        """List the attributes that are `absent`, and the purchases that a return with no order may be for."""
+        if task != "lines":
+            return None
+        orders, found = tables["orders"], []
+        if absent := [name for name in self.attributes.names if name not in orders]:
+            found.append(pd.DataFrame({"absent": absent}))
+        if "returns" in tables:
+            bought = complete(orders)[~self.conventions.is_credit(orders)]
+            found.append(bought[among(bought, without_order(tables["returns"], self.training), PAIR)])
+        return pd.concat(found) if found else None
 
     def notes(self, task: str, tables: Tables) -> list[str]:
-        if AGGREGATES not in tables:
+        if "absent" not in tables.get(AGGREGATES, ()):
             return []
-        absent = ", ".join(tables[AGGREGATES]["absent"].unique())
+        absent = ", ".join(tables[AGGREGATES]["absent"].dropna().unique())
         return [f"orders lacks these columns, which the model learned from and reads as blank: {absent}."]
 
     def _with_history(self, tables: Tables) -> "ReturnRiskModel":
