@@ -5,15 +5,9 @@ from scipy import sparse
 from sklearn.metrics import brier_score_loss, log_loss, ndcg_score
 from sklearn.metrics.pairwise import cosine_similarity
 
+from tillwise.models.return_risk.baselines import item_cf, list_baselines, user_cf
 from tillwise.models.return_risk.dataset import holdouts_for_test
-from tillwise.models.return_risk.evaluation import (
-    item_cf,
-    line_metrics,
-    list_baselines,
-    list_evaluators,
-    ranking_metrics,
-    user_cf,
-)
+from tillwise.models.return_risk.evaluation import line_metrics, list_evaluators, ranking_metrics
 from tillwise.models.return_risk.priors import Targets
 from tillwise.models.return_risk.settings import FOLDS, ReturnSettings
 

@@ -20,10 +20,8 @@ def basket_features(lines: pd.DataFrame, attributes: LineAttributes) -> dict[str
         "basket_value": np.log1p(np.bincount(basket, np.nan_to_num(paid * units)))[basket],
         "copies": np.nan_to_num(log_count_alike(basket, product)),
     }
-    features["alone"], features["has_copies"] = (
-        1.0 * (features["basket_size"] == 0),
-        np.sign(features["copies"]),
-    )
+    features["alone"] = 1.0 * (features["basket_size"] == 0)
+    features["has_copies"] = np.sign(features["copies"])
     dearest = np.full(basket.max(initial=-1) + 1, np.nan)
     np.fmax.at(dearest, basket, features["paid"])
     features["dearest"], features["below_dearest"] = dearest[basket], dearest[basket] - features["paid"]

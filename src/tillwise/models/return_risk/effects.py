@@ -122,9 +122,8 @@ class Effects:
         chance = expit(self.intercept + fixed + sum(effect for effect, _ in looked_up))
         variance, basket = chance * (1 - chance), rows["basket"].to_numpy()
         # An order's lines come back together, so a large one says less than its size suggests.
-        weight = (1 / (1 + np.bincount(basket, variance)[basket] / self.penalties[-1]))[
-            entries.row
-        ] * ~updates.own
+        design_effect = 1 + np.bincount(basket, variance)[basket] / self.penalties[-1]
+        weight = ~updates.own / design_effect[entries.row]
         amounts = {
             "residual": weight * (entries.returned - chance[entries.row] * entries.due),
             "information": weight * variance[entries.row] * entries.due,
@@ -193,9 +192,8 @@ class EffectsFitter:
             residual, information = _derivatives(odds, returned, due)
             gradient = with_one.T @ residual - ridge * np.append(self._slopes, 0)
             step = np.linalg.solve((with_one.T * information) @ with_one + np.diag(ridge), gradient)
-            step /= max(
-                1, np.abs(with_one @ step).max(initial=0) / 2
-            )  # far from the fit, a full step overshoots
+            # Far from the fit, a full step overshoots.
+            step /= max(1, np.abs(with_one @ step).max(initial=0) / 2)
             self._slopes, odds = self._slopes + step[:-1], odds * np.exp(with_one @ step)
             for group, effects, penalty in zip(groups, self._effects, self._penalties, strict=True):
                 step_effects(group, returned, due, penalty, effects, odds)

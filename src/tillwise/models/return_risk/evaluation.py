@@ -1,38 +1,29 @@
-"""Metrics and baselines of lists and of line probabilities, on held-out returns."""
+"""Measures lists, and the probabilities of lines and orders, on held-out returns."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.decomposition import NMF
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.utils.extmath import randomized_svd
 
 from tillwise.data.ledger.lines import baskets, buyers
 from tillwise.models.contract import Metrics, Scores
 from tillwise.models.noise import BLOCKS
 from tillwise.models.return_risk.dataset import Holdout
 from tillwise.models.return_risk.decisions import replay
-from tillwise.models.return_risk.history import EntityStats, History, lift, take
-from tillwise.models.return_risk.matrices import TopN, reciprocal, scaled
-from tillwise.models.return_risk.priors import Targets
-from tillwise.models.return_risk.rerank import ReRank, already_returned
+from tillwise.models.return_risk.history import History, take
+from tillwise.models.return_risk.matrices import TopN
+from tillwise.models.return_risk.rerank import ReRank
 from tillwise.models.return_risk.settings import Costs, ReturnSettings
 from tillwise.models.return_risk.spec import LINES
 
 LENGTHS = (5, 10, 15)
 LONGEST = max(LENGTHS)
 PRIMARY = f"ndcg_at_{LONGEST}"
-FACTORS = 20  # of the SVD and NMF baselines
 CALIBRATION_BINS = 10
-SHOP_LINES = 10  # in buy_again, the shop's sales weigh as much as this many of the customer's own lines
 LEAST_CUSTOMERS = 10  # fewer cannot show how much customers differ
-Scorer = Callable[[Targets], np.ndarray]  # a list baseline, fitted to the return counts W
 
 
 def ranking_metrics(lists: np.ndarray, rows: np.ndarray, products: np.ndarray) -> pd.DataFrame:
@@ -120,74 +111,6 @@ def _replicates(values: np.ndarray, buyer: np.ndarray) -> list[float]:
     return pd.Series(values).groupby(block).mean().tolist()
 
 
-def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
-    return scaled(matrix, reciprocal(matrix.power(2).sum(axis=1)) ** 0.5)
-
-
-def popularity(returns: sparse.csr_array, seed: int) -> Scorer:
-    """Score each product by its number of returns."""
-    counts = returns.sum(axis=0)
-    return lambda targets: np.tile(counts, (len(targets), 1))
-
-
-def item_cf(returns: sparse.csr_array, seed: int) -> Scorer:
-    """Score by the cosine between products (eq. 16)."""
-    products = _unit_rows(returns.T.tocsr())
-    cosine = products @ products.T
-    return lambda targets: (targets.rows_of(returns) @ cosine).toarray()
-
-
-def user_cf(returns: sparse.csr_array, seed: int) -> Scorer:
-    """Score by the cosine between customers (eq. 17).
-
-    A customer is their own nearest neighbour, which helps where a product can be returned again.
-    """
-    customers = _unit_rows(returns)
-    votes = (customers.T @ returns).tocsr()
-    return lambda targets: (targets.rows_of(customers) @ votes).toarray()
-
-
-def svd(returns: sparse.csr_array, seed: int) -> Scorer:
-    """Score by a truncated singular value decomposition (eq. 18)."""
-    _, _, factors = randomized_svd(returns, min(FACTORS, *returns.shape), random_state=seed)
-    return lambda targets: targets.rows_of(returns) @ factors.T @ factors
-
-
-def nmf(returns: sparse.csr_array, seed: int) -> Scorer:
-    """Score by a non-negative factorisation."""
-    model = NMF(min(FACTORS, *returns.shape), init="nndsvda", random_state=seed)
-    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        customers = sparse.csr_array(model.fit_transform(returns))
-    return lambda targets: targets.rows_of(customers) @ model.components_
-
-
-def buy_again(history: History) -> Scorer:
-    """Score by what the customer has bought lately, drawn towards the shop's sales. It knows no returns."""
-    bought, sales = history.matrix("recent"), history.products["recent"]
-    usual = SHOP_LINES * sales / sales.sum()
-    return lambda targets: targets.rows_of(bought).toarray() + usual
-
-
-def list_baselines(evaluator: ListEvaluator, settings: ReturnSettings) -> dict[str, pd.DataFrame]:
-    """Measure each customer's list by popularity, their purchases and the paper's baselines (3.2.1)."""
-    history = evaluator.history
-    targets = Targets(
-        history.customers.positions(evaluator.customers), np.empty((len(evaluator.customers), 0))
-    )
-    excluded = already_returned(history, targets, settings)
-    # Products that a baseline cannot tell apart are ranked by popularity.
-    tie_break = 1e-9 * history.returns.sum(axis=0)
-
-    def metrics(scorer: Scorer) -> pd.DataFrame:
-        top = TopN.by_rows(lambda rows: scorer(targets[rows]) + tie_break, excluded, LONGEST, len(tie_break))
-        return evaluator.measure(top)
-
-    return {
-        baseline.__name__: metrics(baseline(history.returns, settings.seed))
-        for baseline in (popularity, item_cf, user_cf, svd, nmf)
-    } | {"buy_again": metrics(buy_again(history))}
-
-
 def calibration(scored: pd.DataFrame) -> pd.DataFrame:
     """Count lines, and their expected and actual returns so far, in bins of equal size by probability."""
     probability = scored["return_probability"]
@@ -249,17 +172,3 @@ def line_scores(scored: pd.DataFrame) -> Scores:
 
 def _log_losses(returned: np.ndarray, probability: np.ndarray) -> np.ndarray:
     return -np.log(np.maximum(np.where(returned, probability, 1 - probability), 1e-15))
-
-
-def rate_baselines(history: History, lines: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Give the rates that a shop would quote for each line without a model."""
-
-    def smoothed(stats: EntityStats, ids: pd.Series) -> np.ndarray:
-        rates = history.rate * lift(stats["returned"], stats["due"] * history.rate)
-        return take(np.minimum(rates, 0.99), stats.positions(ids), history.rate)
-
-    return {
-        "overall_rate": np.full(len(lines), history.rate),
-        "customer_rate": smoothed(history.customers, lines["customer_id"]),
-        "product_rate": smoothed(history.products, lines["product_id"]),
-    }

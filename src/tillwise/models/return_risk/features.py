@@ -72,10 +72,8 @@ class FeatureBuilder:
         changes = Changes.of(updates, history, self._half_life_days) if updates else None
         customer = EntityLookup(history.customers, frame["customer_id"], tables.get("customers"), changes)
         product = EntityLookup(history.products, frame["product_id"], tables.get("products"), changes)
-        shown, effects = (
-            basket_features(frame, self._attributes),
-            self._effects.features(frame, self._attributes, updates),
-        )
+        shown = basket_features(frame, self._attributes)
+        effects = self._effects.features(frame, self._attributes, updates)
         lines = _Lines(frame, pd.factorize(frame["basket"])[0], customer, product, changes, shown, effects)
         with np.errstate(invalid="ignore"):  # a mean of nothing is a blank
             return [

@@ -18,7 +18,7 @@ from tillwise.models.return_risk.rows import TrainingRows
 from tillwise.models.return_risk.settings import ReturnSettings
 
 LEAST_ROWS = 5
-FREE = 10.0  # the mixed model's log odds are scaled up by this, which spares them the penalty
+UNPENALISED_SCALE = 10.0  # the mixed model's log odds are scaled up by this, which spares them the penalty
 ORDER_PENALTY = 3.0
 UNSHIPPED_WEIGHT = 0.5  # which goods fail to ship changes from week to week, and blurs what comes back
 BOOSTING = {
@@ -48,9 +48,8 @@ def fit_classifier(rows: TrainingRows, settings: ReturnSettings) -> Classifier:
     spread = features.std()
     standard = linear_scaler(mean.to_numpy(), spread.to_numpy()).transform(features.to_numpy(float))
     # The regression is drawn towards a multiple of the mixed model's log odds, and not towards nothing.
-    mixed = (
-        FREE * (spread * pd.Series(rows.effects.coefficients, features.columns, float)).fillna(0).to_numpy()
-    )
+    coefficients = pd.Series(rows.effects.coefficients, features.columns, float)
+    mixed = UNPENALISED_SCALE * (spread * coefficients).fillna(0).to_numpy()
     design = np.ascontiguousarray(np.column_stack([standard, standard @ mixed]))
 
     regression = LogisticRegression(C=1 / settings.shrinkage, solver="newton-cholesky", warm_start=True)
@@ -125,10 +124,8 @@ def fit_order_model(rows: TrainingRows, classifier: Classifier, end: pd.Timestam
     basket, numbers = pd.factorize(lines["basket"][several])
     chances = classifier.chances(features)
     baskets, orders = Baskets.of(basket, chances, features), orders.loc[numbers]
-    returned, due = (
-        orders["returned_at"].notna().to_numpy(),
-        delay.share_due(days_before(end, orders["ordered_at"])),
-    )
+    returned = orders["returned_at"].notna().to_numpy()
+    due = delay.share_due(days_before(end, orders["ordered_at"]))
 
     design, slopes = baskets.features, np.zeros(baskets.features.shape[1])
     for _ in range(50):  # scikit-learn's regression takes no offset

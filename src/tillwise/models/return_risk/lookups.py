@@ -93,10 +93,8 @@ def pair_tallies(
     history: History, customer: EntityLookup, product: EntityLookup, changes: Changes | None
 ) -> dict[str, np.ndarray]:
     """Give each line's customer's tallies with its product, and the days since they bought it."""
-    pair, names = (
-        history.pair_index.positions(customer.position, product.position),
-        ("bought", "returned", "due"),
-    )
+    pair = history.pair_index.positions(customer.position, product.position)
+    names = "bought", "returned", "due"
     added = changes.sums(PairIndex.key(customer.key, product.key), *names, "fresh", "age") if changes else {}
     found = {name: _plus(take(history.pairs[name].to_numpy(), pair, 0), added.get(name)) for name in names}
     idle_days = take(history.pairs["idle_days"].to_numpy(), pair)
@@ -127,10 +125,9 @@ class LevelLifts:
         level = self._levels.get_indexer(product.attributes[self._attribute])[product.code]
         place, added = self._index.positions(customer.position, level), {}
         if changes:
-            levels = product.stats.attributes_of(changes.updates.rows["product_id"], product.given)[
-                self._attribute
-            ]
-            added = changes.sums(PairIndex.key(customer.key, pd.factorize(levels)[0]), *self._tallies)
+            attributes = product.stats.attributes_of(changes.updates.rows["product_id"], product.given)
+            levels = pd.factorize(attributes[self._attribute])[0]
+            added = changes.sums(PairIndex.key(customer.key, levels), *self._tallies)
         bought, returned, expected = (
             _plus(take(each, place, 0), added.get(n)) for n, each in self._tallies.items()
         )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tillwise.data.ledger.schema import LINE_COLUMNS
 from tillwise.models.contract import Callbacks, Evaluation, Metrics, Scores, Trained, Trainer
+from tillwise.models.return_risk.baselines import list_baselines, rate_baselines
 from tillwise.models.return_risk.dataset import (
     VALIDATION_SHARE,
     ReturnRiskDataset,
@@ -21,11 +22,9 @@ from tillwise.models.return_risk.evaluation import (
     ListEvaluator,
     line_metrics,
     line_scores,
-    list_baselines,
     list_evaluators,
     list_scores,
     order_metrics,
-    rate_baselines,
 )
 from tillwise.models.return_risk.features import WALK
 from tillwise.models.return_risk.findings import enough_customers, headline

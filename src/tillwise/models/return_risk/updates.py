@@ -122,11 +122,8 @@ def _first_returns(basket: np.ndarray, returned_at: np.ndarray) -> np.ndarray:
 def _fresh_entries(fresh: FreshLines, history: History, first_row: int) -> tuple[Entries, np.ndarray]:
     """Enter each new purchase, each share of its returns as it falls due, and each change of outcome."""
     lines, delay = fresh.lines, history.delay
-    ordered_at, new, basket = (
-        lines["ordered_at"].to_numpy(),
-        lines["row"].to_numpy() == NEW,
-        lines["basket"].to_numpy(),
-    )
+    ordered_at, basket = lines["ordered_at"].to_numpy(), lines["basket"].to_numpy()
+    new = lines["row"].to_numpy() == NEW
     events = [("bought", 1.0, ordered_at, new)]
     steps = np.append(0, delay.days)[delay.share.searchsorted((np.arange(DUE_STEPS) + 0.5) / DUE_STEPS)]
     for days, times in zip(*np.unique(steps, return_counts=True), strict=True):

@@ -76,9 +76,13 @@ def earnings(comparison: Comparison) -> list[Block]:
         (POLICIES[name], lead, lead - half, lead + half) for name, lead, half in comparison.leads.itertuples()
     ]
     table = pd.DataFrame(rows, columns=["Against", "Lead", "95% interval from", "to"])
+    returns = {
+        name: (scores.metrics["episode_return"], scores.metrics["episode_return_margin"])
+        for name, scores in comparison.scores.items()
+    }
     paired = "Every policy meets the same consumers, candidates and luck, so the differences are paired."
     return [
-        _returns(pd.DataFrame({name: scores.metrics for name, scores in comparison.scores.items()}).T),
+        policy_bars("Simulated reward a visit", returns),
         _topic_mix(comparison.shown),
         Grid.of(
             "The learned policy's simulated lead", table, paired, dict.fromkeys(table.columns[1:], "+.3f")
@@ -110,17 +114,20 @@ def _gains(profiles: list[Gain], study: pd.DataFrame) -> Section:
     return Section("Who gains from the policy", [gains_grid(gains, "most_interesting")] if gains else [])
 
 
-def _returns(metrics: pd.DataFrame) -> Figure:
+def policy_bars(title: str, intervals: dict[str, tuple[float, float]], spec: str | None = None) -> Figure:
+    """Chart each policy's mean and margin."""
+    means, margins = zip(*intervals.values(), strict=True)
+
     def draw(axes: Axes) -> None:
-        names, means = [POLICIES[name] for name in metrics.index], metrics["episode_return"]
-        colours = [COLOURS[0] if name == "model" else GREY for name in metrics.index]
-        drawn = axes.barh(names, means, xerr=metrics["episode_return_margin"], color=colours, capsize=3)
-        axes.bar_label(drawn, list(map(show, means)), padding=5)
-        axes.set(xlabel="reward a visit")
+        names = [POLICIES[name] for name in intervals]
+        colours = [COLOURS[0] if name == "model" else GREY for name in intervals]
+        drawn = axes.barh(names, means, xerr=margins, color=colours, capsize=3)
+        axes.bar_label(drawn, [show(mean, spec) for mean in means], padding=5)
+        axes.xaxis.set_major_formatter(lambda value, _: show(value, spec))
         axes.margins(x=0.15)
         axes.invert_yaxis()
 
-    return chart("Simulated reward a visit", draw, "The whiskers are 95% confidence intervals.")
+    return chart(title, draw, "The whiskers are 95% confidence intervals.", size=(5.4, 2.2))
 
 
 def _topic_mix(shown: pd.DataFrame) -> Figure:

@@ -61,10 +61,14 @@ class Evidence:
     def has_lead(self) -> bool:
         """Whether the policy has shown that it knows something."""
         ours, theirs = self.pair("hit_rate", "random")
-        return ours.against(theirs) == "better" and all(check.passed for check in self.checks()[:2])
+        return ours.against(theirs) == "better" and all(check.passed for check in self.learning_checks())
 
     def checks(self) -> list[Check]:
         """Add to the gate, which itself asks that the hits beat random."""
+        return [*self.learning_checks(), self._click_rate_check()]
+
+    def learning_checks(self) -> list[Check]:
+        """Ask for enough sessions, and for a choice model that knows something of the products."""
         enough = (
             f"{self.sessions:,} held-out sessions have a click to replay, and {LEAST_SESSIONS} are needed."
         )
@@ -76,6 +80,12 @@ class Evidence:
             f"Its log_loss of {loss.value:.4g} is {'' if learned else 'not '}a standard error below the "
             f"{plain.value:.4g} of a click rate that knows no product."
         )
+        return [
+            Check("held-out sessions", self.sessions >= LEAST_SESSIONS, enough),
+            Check("choice model", learned, fit),
+        ]
+
+    def _click_rate_check(self) -> Check:
         # Replay favours what the shop put on top, and the correction is noisy, so one of the two will do.
         measures = list(dict.fromkeys(["replayed_value", self.value]))
         pairs = [self.pair(metric, "click_rate") for metric in measures]
@@ -85,11 +95,7 @@ class Evidence:
         ]
         verb = "does not trail" if keeps_up else "trails"
         worth = f"It {verb} the click-rate ranking: {', and '.join(figures)}."
-        return [
-            Check("held-out sessions", self.sessions >= LEAST_SESSIONS, enough),
-            Check("choice model", learned, fit),
-            Check("click-rate ranking", keeps_up, worth),
-        ]
+        return Check("click-rate ranking", keeps_up, worth)
 
     def live_sessions(self, gain: float) -> int:
         """Count the sessions that each arm of an A/B test needs to show this relative gain in reward."""

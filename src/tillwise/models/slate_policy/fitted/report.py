@@ -1,17 +1,15 @@
 """The report of a run on a log: whether to try the policy, the evidence, and then the simulation."""
 
 import pandas as pd
-from matplotlib.axes import Axes
 
 from tillwise.models.slate_policy.evaluation import Comparison, Gain
 from tillwise.models.slate_policy.fitted.description import consumers, listed
 from tillwise.models.slate_policy.fitted.estimates import Estimate
 from tillwise.models.slate_policy.fitted.evaluation import Evidence
 from tillwise.models.slate_policy.fitted.world import FittedWorld
-from tillwise.models.slate_policy.report import earnings, gains_grid
+from tillwise.models.slate_policy.report import earnings, gains_grid, policy_bars
 from tillwise.models.slate_policy.spec import POLICIES
 from tillwise.report.blocks import Figure, Grid, Section, show
-from tillwise.report.charts import COLOURS, GREY, chart
 
 ORDER = ("model", "click_rate", "shop_order", "random")
 WORDS = {"better": "ahead of", "level": "level with", "worse": "behind"}
@@ -82,7 +80,7 @@ def sections(
 def _decision(evidence: Evidence) -> Section:
     title = "Whether to try it"
     if not evidence.has_lead:
-        reasons = [check.reason for check in evidence.checks()[:2] if not check.passed]
+        reasons = [check.reason for check in evidence.learning_checks() if not check.passed]
         reasons = reasons or ["Its hits do not beat random slates by more than their interval."]
         return Section(title, [" ".join(["No.", *reasons, _UNPROVEN])])
     gains = {"A small gain": 0.05, "A large gain": 0.2}
@@ -143,21 +141,9 @@ def _reward(world: FittedWorld) -> str:
 
 
 def _hits(evidence: Evidence) -> Figure:
-    hits = {
-        name: own["hit_rate"] for name in ORDER if "hit_rate" in (own := evidence.estimates.get(name, {}))
-    }
-
-    def draw(axes: Axes) -> None:
-        means, margins = zip(*((each.value, each.margin) for each in hits.values()), strict=True)
-        colours = [COLOURS[0] if name == "model" else GREY for name in hits]
-        drawn = axes.barh([POLICIES[name] for name in hits], means, xerr=margins, color=colours, capsize=3)
-        axes.bar_label(drawn, [f"{mean:.0%}" for mean in means], padding=5)
-        axes.xaxis.set_major_formatter("{x:.0%}")
-        axes.margins(x=0.15)
-        axes.invert_yaxis()
-
-    title = f"Clicked products in the top {evidence.depth}"
-    return chart(title, draw, "The whiskers are 95% confidence intervals.", size=(5.4, 2.2))
+    found = {name: evidence.estimates.get(name, {}).get("hit_rate") for name in ORDER}
+    hits = {name: (each.value, each.margin) for name, each in found.items() if each}
+    return policy_bars(f"Clicked products in the top {evidence.depth}", hits, ".0%")
 
 
 def _off_policy(evidence: Evidence) -> Section:
