@@ -20,7 +20,6 @@ TOP = 10
 MOST_CHARTS = 12
 MOST_BARS = 12
 ORDERS_TITLE = "Which orders to act on"
-_TO_COME = "The rates allow for returns still to come."
 
 
 def riskiest_section(history: History, scored: pd.DataFrame, data: ReturnRiskDataset) -> Section:
@@ -45,7 +44,8 @@ def _riskiest(name: str, stats: EntityStats, data: ReturnRiskDataset) -> Grid:
     return Grid.of(
         f"The riskiest {name}s",
         _named(table[table["Lines"] > 0].nlargest(TOP, "Likely rate"), name, data),
-        f"Over all orders. {_TO_COME} With few lines, they lean on those of similar {name}s.",
+        "Over all orders. The likely rate is the share of lines that come back, counting returns still to "
+        f"come. Where there are few lines, it is drawn towards the rate of similar {name}s.",
         {"Likely rate": ".0%"},
     )
 
@@ -58,8 +58,8 @@ def _returned_value(name: str, scored: pd.DataFrame, data: ReturnRiskDataset) ->
     return Grid.of(
         f"Expected returned value by {name}",
         _named(table.reset_index(), name, data),
-        f"Price × quantity of the lines ordered since {scored['ordered_at'].min():%Y-%m-%d}. A line that "
-        "came back in part counts whole.",
+        f"Price × quantity of the lines ordered since {scored['ordered_at'].min():%Y-%m-%d}, and what a "
+        "model that had not seen them expected back. A line that came back in part counts whole.",
         dict.fromkeys(sums, ",.0f"),
     )
 
@@ -72,7 +72,8 @@ def attributes_section(history: History, data: ReturnRiskDataset) -> Section:
         attributes += [
             (f"{whose}'s {name}", values, stats.tallies) for name, values in stats.attributes.items()
         ]
-    blocks: list[Block] = [_TO_COME, *(_rate_by(*attribute) for attribute in attributes[:MOST_CHARTS])]
+    blocks: list[Block] = ["The rates are over all orders, and allow for returns still to come."]
+    blocks += [_rate_by(*attribute) for attribute in attributes[:MOST_CHARTS]]
     if len(attributes) > MOST_CHARTS:
         blocks.append(
             f"These are the first {MOST_CHARTS} of {len(attributes)} attributes. The model uses all."
@@ -107,8 +108,8 @@ def lines_section(scored: pd.DataFrame, baselines: pd.DataFrame, delay: Delay) -
     summary = (
         f"The test is the {len(scored):,} lines ordered since {scored['ordered_at'].min():%Y-%m-%d}, scored "
         f"with only what was known before {when}. The model expects {probability.sum():,.0f} of them to "
-        f"come back in the end, and {probability @ scored['share_due']:,.0f} by the end of the data, "
-        f"when {scored['returned'].sum():,} had."
+        f"come back sooner or later, and {probability @ scored['share_due']:,.0f} to be back already. "
+        f"So far {scored['returned'].sum():,} are."
     )
     blocks: list[Block] = [summary, _gains(scored, baselines), _calibration(scored, "lines")]
     if len(delay.days) > 1:
@@ -173,7 +174,7 @@ def _delay(delay: Delay) -> Figure:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
     median = delay.days[np.searchsorted(delay.share[1:], 0.5)]
-    caption = f"Half arrive within {median:.1f} days. A recent line counts only in part as kept."
+    caption = f"Half arrive within {median:.1f} days. So a recent line is not yet taken as kept."
     return charts.chart("How long returns take", draw, caption)
 
 
@@ -182,10 +183,10 @@ def orders_section(scored: pd.DataFrame, costs: Costs) -> Section:
     orders = scored_orders(scored)
     chance, due = orders["return_probability"], orders["share_due"]
     summary = (
-        f"Of the test's {len(orders):,} orders, the model expects {chance.mean():.1%} to have a return in "
-        f"the end, and {(chance * due).mean():.1%} by the end of the data, when "
-        f"{orders['returned'].mean():.1%} had. Taking each order's lines as independent would say "
-        f"{(orders['independent'] * due).mean():.1%} by then."
+        f"Of the test's {len(orders):,} orders, the model expects {chance.mean():.1%} to have a return "
+        f"sooner or later, and {(chance * due).mean():.1%} to have had one already. So far "
+        f"{orders['returned'].mean():.1%} have. Taking each order's lines as independent would have said "
+        f"{(orders['independent'] * due).mean():.1%}."
     )
     blocks: list[Block] = [summary, _calibration(orders, "orders")]
     if not costs.has_costs:

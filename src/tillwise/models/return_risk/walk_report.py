@@ -51,9 +51,11 @@ def walk_section(evaluators: list[ListEvaluator], settings: ReturnSettings, call
     return Section(
         WALK_TITLE,
         [
+            "A customer's list holds the products that they are likeliest to return. It comes from a random "
+            "walk, which steps from products to those who returned them, and on to their other returns.",
             f"These figures come from {len(evaluator):,} customers of the validation split. nDCG is 1 when "
             "a list starts with all that the customer returned, and 0 when it holds none of it.",
-            charts.bars("What each part adds", by_part, _NDCG, spec=".3f", highlight=["as trained"]),
+            charts.bars("Lists with a part left out", by_part, _NDCG, spec=".3f", highlight=["as trained"]),
             _ablation(evaluator, settings),
             sensitivity("alpha", "α", f"β = {settings.beta:.2g}"),
             sensitivity("beta", "β", f"α = {settings.alpha:.2g}"),
@@ -73,7 +75,8 @@ def _ablation(evaluator: ListEvaluator, settings: ReturnSettings) -> Figure:
     cases = {"none": ([], []), **alone, "all": (customers, products)}
     scores = {name: evaluator.with_attributes(*kept).evaluate(settings) for name, kept in cases.items()}
     ndcg = {name: metrics[PRIMARY].mean() for name, metrics in scores.items()}
-    return charts.bars("What each attribute adds", ndcg, _NDCG, "None, each alone, and all.", ".3f", ["all"])
+    caption = "Lists made with no attribute, with each one alone, and with all."
+    return charts.bars("What each attribute adds", ndcg, _NDCG, caption, ".3f", ["all"])
 
 
 def _convergence(evaluator: ListEvaluator, settings: ReturnSettings) -> Figure:

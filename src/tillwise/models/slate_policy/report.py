@@ -20,6 +20,10 @@ PLOTTED = {
     "click_rate": "Click rate",
     "episode_length": "Slates a visit",
 }
+SIMPLE_POLICIES = (
+    "The most interesting products are those that the consumer likes best. The best immediate reward is told "
+    "the simulation's rules, and picks what earns most from each slate with no thought for the next."
+)
 TRAITS_EXPLAINED = (
     "Rationality (α) is how far quality counts against interest. Enjoyment (β) is how much a good slate "
     "prolongs the visit. The two thresholds are the interest needed for a click and the satisfaction needed "
@@ -82,6 +86,7 @@ def earnings(comparison: Comparison) -> list[Block]:
     }
     paired = "Every policy meets the same consumers, candidates and luck, so the differences are paired."
     return [
+        SIMPLE_POLICIES,
         policy_bars("Simulated reward a visit", returns),
         _topic_mix(comparison.shown),
         Grid.of(
@@ -158,7 +163,7 @@ def _heterogeneity(study: pd.DataFrame) -> Section:
         f"It is lowest, at {show(profit.min())}, when {_label(worst_trait).lower()} is {worst}."
     )
     plots = [_plot(study, measure, title) for measure, title in PLOTTED.items()]
-    return Section("Which kind of consumer earns most", [extremes, TRAITS_EXPLAINED, *plots])
+    return Section("Which kind of consumer brings most profit", [extremes, TRAITS_EXPLAINED, *plots])
 
 
 def _plot(study: pd.DataFrame, measure: str, title: str) -> Figure:
@@ -179,9 +184,10 @@ def _plot(study: pd.DataFrame, measure: str, title: str) -> Figure:
 def _findings(study: pd.DataFrame) -> Section:
     rows = []
     for finding in FINDINGS:
-        means = ", ".join(map(show, by_seed(study, finding.trait, finding.measure).mean()))
+        spec = ".1%" if finding.measure == "click_rate" else None
+        means = ", ".join(show(mean, spec) for mean in by_seed(study, finding.trait, finding.measure).mean())
         rows.append((finding.section, finding.claim, verdict(finding, study), means))
-    table = pd.DataFrame(rows, columns=["Section", "The paper finds", "Verdict", "At low, middle and high"])
+    table = pd.DataFrame(rows, columns=["Section", "The paper finds", "Verdict", "As the trait rises"])
     held = (table["Verdict"] == HOLDS).sum()
     caption = "With several seeds, a finding holds only if each gap clears its 95% interval over them."
     lead = f"Of the {len(table)} findings of Chen and Zhao (2023), {held} hold in this simulation."

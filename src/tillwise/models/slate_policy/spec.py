@@ -75,7 +75,7 @@ _SIMULATED = (
     Measure("episode_return", "reward a visit"),
     Measure("profit", "profit a visit"),
     Measure("satisfaction", "satisfaction a visit"),
-    Measure("click_rate", "slates with a click", ".1%"),
+    Measure("click_rate", "products shown that were clicked", ".1%"),
 )
 _REPLAYED = (
     Measure("hit_rate", "clicks that it ranked near the top", ".1%"),
