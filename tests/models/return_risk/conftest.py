@@ -30,8 +30,13 @@ def shop_dataset(shop_tables):
 
 
 @pytest.fixture(scope="session")
-def shop_model(shop_dataset):
-    return ReturnRiskTrainer(shop_dataset).fit(ReturnSettings(), Callbacks())
+def shop_trainer(shop_dataset):
+    return ReturnRiskTrainer(shop_dataset)
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop_trainer):
+    return shop_trainer.fit(ReturnSettings(), Callbacks())
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from tillwise.models.return_risk.decisions import replay
 from tillwise.models.return_risk.evaluation import line_metrics, scored_orders
 from tillwise.models.return_risk.settings import Costs
 
+pytestmark = pytest.mark.xdist_group("return_decisions")
 COSTS = {"return_cost": 20, "action_cost": 1.0, "action_effect": 0.25}
 
 

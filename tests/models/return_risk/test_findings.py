@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.models.return_risk.test_dataset import small_shop
 from tests.models.return_risk.test_trainer import evaluated
 from tests.support import cli, status
 from tillwise.data.sample.returns import return_tables
@@ -12,14 +13,18 @@ from tillwise.models.return_risk.dataset import ReturnRiskDataset, holdouts_for_
 from tillwise.models.return_risk.evaluation import line_metrics, line_scores
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.spec import LINES, LISTS
-from tillwise.models.return_risk.trainer import ReturnRiskTrainer
+from tillwise.models.return_risk.trainer import ReturnRiskTrainer, score_lines
 
 SETTINGS = ReturnSettings(trees=20)
 
 
 def evaluate(tables):
-    data = ReturnRiskDataset.from_tables(tables, SETTINGS)
-    return evaluated(data, SETTINGS, ReturnRiskTrainer(data).fit(SETTINGS, Callbacks()))
+    trainer = ReturnRiskTrainer(ReturnRiskDataset.from_tables(tables, SETTINGS))
+    return evaluated(trainer, trainer.fit(SETTINGS, Callbacks()))
+
+
+def fitted_before(data, start):
+    return ReturnRiskTrainer(data.until(start)).fit_all(SETTINGS, Callbacks())
 
 
 def beats(result, objective, baseline):
@@ -43,15 +48,19 @@ def test_one_large_return_does_not_fail_a_sound_model(real_data, typed):
         "ordered_at < '2011-07-23'"
     )
     known = orders["returned_at"] < "2011-07-23"
-    result = evaluate(
-        typed(orders=orders.assign(returned=known, returned_at=orders["returned_at"].where(known)))
-    )
-    assert result.predictions["window"].max() > 1
-    assert beats(result, LINES, "overall_rate")
+    orders = orders.assign(returned=known, returned_at=orders["returned_at"].where(known))
+    data, windows = ReturnRiskDataset.from_tables(typed(orders=orders), SETTINGS), []
+    for start, stop in windows_for_test(data, SETTINGS):
+        model = fitted_before(data, start)
+        windows.append(score_lines(model, data, stop).assign(overall_rate=model.history.rate))
+    scored = pd.concat(windows, ignore_index=True)
+    ours, theirs = line_scores(scored), line_scores(scored.eval("return_probability = overall_rate"))
+    lead = LINES.lead(ours.metrics[LINES.metric], theirs.metrics[LINES.metric])
+    assert len(windows) > 1 and lead > paired_margin(ours.replicates, theirs.replicates, LINES.metric)
 
 
 def test_each_window_is_scored_from_its_own_past(typed):
-    tables = typed(**return_tables(Shop(scale=0.15)))
+    tables = typed(orders=return_tables(Shop(scale=0.15))["orders"])
     data = ReturnRiskDataset.from_tables(tables, SETTINGS)
     windows, result = windows_for_test(data, SETTINGS), evaluate(tables)
     assert len(windows) > 1
@@ -63,8 +72,7 @@ def test_each_window_is_scored_from_its_own_past(typed):
     assert len(rows) == len(data.since(windows[0][0]))
     assert line_metrics(rows).items() <= result.metrics.items()
     for (start, _), (_, window) in zip(windows, rows.groupby("window"), strict=True):
-        model = ReturnRiskTrainer(data.until(start)).fit_all(SETTINGS, Callbacks())
-        expected = model.predict_lines(window, {})["return_probability"]
+        expected = fitted_before(data, start).predict_lines(window, {})["return_probability"]
         np.testing.assert_allclose(window["return_probability"], expected)
 
 
@@ -87,12 +95,11 @@ def test_the_noise_allows_for_customers_whose_lines_move_together():
 
 
 def test_a_shop_of_guests_gets_line_probabilities_and_no_score_for_lists(typed, tmp_path):
-    tables = return_tables(Shop(scale=0.3))
-    orders = tables["orders"].assign(customer_id=None)
-    result = evaluate(typed(orders=orders))
+    result = evaluate(typed(orders=small_shop(customer_id=None)))
     assert LISTS.metric not in result.metrics and "Too few customers" in result.headline
     assert [(check.passed, check.only_for) for check in result.checks] == [(False, LISTS.only_for)]
 
+    orders = return_tables(Shop(scale=0.3))["orders"].assign(customer_id=None)
     orders.to_parquet(path := tmp_path / "orders.parquet")
     cli("run", "return_risk", "--input", f"orders={path}", "--trials", 2, "--set", "trees=20")
     assert status("return_risk")["champion"] == 1

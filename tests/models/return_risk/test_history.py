@@ -21,6 +21,7 @@ from tillwise.models.return_risk.updates import Updates
 from tillwise.models.scoring import Scorer
 from tillwise.tracking.request_rows import nest, unnest
 
+pytestmark = pytest.mark.xdist_group("return_shop")
 DAY = pd.Timedelta(days=1)
 
 

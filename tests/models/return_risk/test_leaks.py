@@ -11,6 +11,7 @@ from tillwise.models.return_risk.leaks import find_leaks
 from tillwise.models.return_risk.settings import ReturnSettings
 from tillwise.models.return_risk.trainer import ReturnRiskTrainer
 
+pytestmark = pytest.mark.xdist_group("return_leaks")
 KEYS = ["customer_id", "product_id"]
 # The shares of the lines at which the training orders, and the column's own period, start and stop.
 PERIODS = {

@@ -9,6 +9,8 @@ from tillwise.models.return_risk.model import ReturnRiskModel
 from tillwise.models.return_risk.spec import REASONS
 from tillwise.models.stored import load_model, save_model
 
+pytestmark = pytest.mark.xdist_group("return_shop")
+
 
 @pytest.fixture
 def later(shop_tables, shop_model):
@@ -134,8 +136,9 @@ def test_a_stray_return_date_does_not_make_every_return_due(shop_model, later):
     assert shop_model.live_accuracy("lines", scored, {"orders": mistyped}) == expected
 
 
-@pytest.mark.parametrize(("module", "unwanted"), [("model", "sklearn"), ("trainer", "matplotlib")])
-def test_heavy_libraries_wait_until_they_are_needed(module, unwanted):
-    code = f"import sys, tillwise.models.return_risk.{module}; print(*sys.modules)"
-    imported = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
-    assert unwanted not in imported.split()
+def test_heavy_libraries_wait_until_they_are_needed():
+    step = "import sys, tillwise.models.return_risk.{}; print(*sys.modules)\n"
+    code = step.format("model") + step.format("trainer")
+    printed = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    to_score, to_train = map(str.split, printed.splitlines())
+    assert "sklearn" not in to_score and "matplotlib" not in to_train

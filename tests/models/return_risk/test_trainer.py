@@ -22,14 +22,14 @@ from tillwise.models.return_risk.trainer import ReturnRiskTrainer
 SETTINGS, DEFAULTS = ReturnSettings(trees=10), ReturnSettings()
 
 
-def evaluated(dataset, settings, model):
-    return ReturnRiskTrainer(dataset).evaluate(Trained(settings, model, model), Callbacks())
+def evaluated(trainer, model):
+    return trainer.evaluate(Trained(model.settings, model, model), Callbacks())
 
 
-def test_the_evaluation_beats_its_baselines_and_can_be_recomputed(shop_dataset, shop_model):
-    result = evaluated(shop_dataset, shop_model.settings, shop_model)
+def test_the_evaluation_beats_its_baselines_and_can_be_recomputed(shop_trainer, shop_model):
+    result = evaluated(shop_trainer, shop_model)
     rows, metrics = result.predictions, result.metrics
-    tested = ReturnRiskTrainer(shop_dataset).test(shop_model.settings, shop_model, Callbacks())
+    tested = shop_trainer.test(shop_model.settings, shop_model, Callbacks())
     assert tested == (metrics, result.replicates["model"])
     assert metrics["roc_auc"] == roc_auc_score(rows["returned"], rows["return_probability"])
     so_far = rows["return_probability"] * rows["share_due"]
@@ -60,11 +60,10 @@ def test_validation_never_sees_the_test_period(shop_tables, shop_dataset, shop_m
     ids=["nobody comes twice", "everything comes back", "two dates"],
 )
 def test_a_small_shop_gets_a_result(typed, columns):
-    dataset = ReturnRiskDataset.from_tables(typed(orders=small_shop(**columns)), SETTINGS)
-    model = ReturnRiskTrainer(dataset).fit(SETTINGS, Callbacks())
-    result = evaluated(dataset, SETTINGS, model)
+    trainer = ReturnRiskTrainer(ReturnRiskDataset.from_tables(typed(orders=small_shop(**columns)), SETTINGS))
+    result = evaluated(trainer, trainer.fit(SETTINGS, Callbacks()))
     for objective in SPEC.objectives:
-        validation = ReturnRiskTrainer(dataset).validate(SETTINGS, objective.metric, Callbacks())
+        validation = trainer.validate(SETTINGS, objective.metric, Callbacks())
         for metrics in (validation, result.metrics, result.baselines[objective.trivial_baseline]):
             assert np.isfinite(metrics[objective.metric])
     rows = result.predictions

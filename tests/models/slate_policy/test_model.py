@@ -9,6 +9,7 @@ from tillwise.models.slate_policy.simulation.simulator import (
 )
 from tillwise.models.stored import load_model, save_model
 
+pytestmark = pytest.mark.xdist_group("slate_shop")
 TOPICS = ["accessories", "shirts", "trousers", "shoes", "coats"]
 
 

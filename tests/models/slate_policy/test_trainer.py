@@ -16,6 +16,7 @@ from tillwise.models.slate_policy.spec import SPEC
 from tillwise.models.slate_policy.study import by_seed
 from tillwise.models.slate_policy.trainer import SlateTrainer
 
+pytestmark = pytest.mark.xdist_group("slate_shop")
 QUICK = {"steps": 3000, "test_episodes": 200, "study_steps": 1000, "study_episodes": 100}
 
 
@@ -100,9 +101,9 @@ def test_replay_pairs_each_transition_with_the_next_after_wrapping():
         assert set(batch.slates // 100) == set(range(max(0, number - 3), number))
 
 
-def run(tables, **chosen):
+def run(**chosen):
     settings, callbacks = SlateSettings(**QUICK | chosen), Callbacks()
-    trainer = SlateTrainer(SlateDataset.from_tables(tables, settings))
+    trainer = SlateTrainer(SlateDataset.from_tables({}, settings))
     policy = trainer.fit(settings, callbacks)
     tested = trainer.test(settings, policy, callbacks)
     cases = [trainer.study(settings, policy, case) for case in trainer.study_cases(settings)]
@@ -114,13 +115,18 @@ def run(tables, **chosen):
     return evaluation, study
 
 
-def test_the_shop_run_reports_its_episodes_and_its_study():
-    evaluation, study = run({}, study_seeds=2)
+@pytest.fixture(scope="module")
+def shop_run():
+    return run(study_seeds=2)
+
+
+def test_the_shop_run_reports_its_episodes_and_its_study(shop_run):
+    evaluation, study = shop_run
     assert list(evaluation.baselines) == ["random", "most_interesting", "myopic"]
     by_policy = evaluation.predictions.groupby("policy")
     assert (by_policy.size() == 200).all()
     for name, metrics in {"model": evaluation.metrics, **evaluation.baselines}.items():
-        episodes = by_policy.get_group(name)
+        episodes, metrics = by_policy.get_group(name), dict(metrics)
         assert metrics.pop("episode_return_margin") == pytest.approx(
             1.972 * episodes["episode_return"].sem(), 1e-3
         )
@@ -131,11 +137,12 @@ def test_the_shop_run_reports_its_episodes_and_its_study():
     assert len(study) == 2 * 4 * 3
     assert (by_seed(study, "enjoyment", "episode_length").diff(axis=1).iloc[:, 1:] > 1).all(axis=None)
     assert (by_seed(study, "interest_threshold", "profit").diff(axis=1).iloc[:, 1:] < 0).all(axis=None)
-    assert "The paper's findings" in [section.title for section in evaluation.sections]
+    findings = {section.title: section for section in evaluation.sections}["The paper's findings"]
+    assert [row[-1].count("%") for row in findings.blocks[1].rows[:3]] == [0, 0, 3]  # the third is of clicks
 
 
-def test_a_short_training_beats_random_slates_and_does_not_trail_the_simple_baselines():
-    evaluation, (objective,) = run({}, study_seeds=0)[0], SPEC.objectives
+def test_a_short_training_beats_random_slates_and_does_not_trail_the_simple_baselines(shop_run):
+    evaluation, (objective,) = shop_run[0], SPEC.objectives
 
     def stands(name):
         lead = evaluation.metrics[objective.metric] - evaluation.baselines[name][objective.metric]
@@ -147,7 +154,7 @@ def test_a_short_training_beats_random_slates_and_does_not_trail_the_simple_base
 
 
 def test_the_outside_check_has_no_study_and_no_profit():
-    evaluation, study = run({}, world="interest_evolution")
+    evaluation, study = run(world="interest_evolution")
     assert study.empty
     assert "profit" not in evaluation.metrics
     assert "watch time" in evaluation.headline
@@ -155,7 +162,7 @@ def test_the_outside_check_has_no_study_and_no_profit():
 
 def test_the_report_gives_the_gain_for_each_profile_and_each_kind_of_the_study():
     population = [{"share": 3, "interest_threshold": 0.2}, {"share": 1, "patience": 2}]
-    (grid,) = run({}, population=population, study_seeds=1)[0].sections[1].blocks
+    (grid,) = run(population=population, study_seeds=1)[0].sections[1].blocks
     keen, hasty, *studied = grid.rows
     assert (keen[:2], hasty[1], len(studied)) == (
         ["Your profile 1 (interest_threshold 0.2)", "75%"],

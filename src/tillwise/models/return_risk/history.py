@@ -105,12 +105,18 @@ class EntityStats:
         return encoded
 
     @cached_property
+    def encoded(self) -> np.ndarray:
+        """Everyone's attributes as numbers."""
+        return self.encode(self.attributes)
+
+    @cached_property
     def _level_lifts(self) -> dict[str, pd.Series]:
         lifts = {}
         for name, values in self.attributes.items():
             if self.kinds[name] == "level":
-                sums = self.tallies[["returned", "due"]].groupby(values.array).sum()
-                lifts[name] = np.log(lift(sums["returned"], sums["due"] * self.overall_rate))
+                level, levels = pd.factorize(values)
+                returned, due = (np.bincount(level + 1, self[each])[1:] for each in ("returned", "due"))
+                lifts[name] = pd.Series(np.log(lift(returned, due * self.overall_rate)), levels)
         return lifts
 
     @cached_property

@@ -4,9 +4,10 @@ An honest attribute can at best tell each one's true chance of a return, which l
 unexplained. A return count, rate or flag knows the luck too. So strength alone condemns nothing.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from itertools import combinations
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -30,20 +31,35 @@ class Record:
     returns: np.ndarray
     luck: np.ndarray  # the variance of `returns`, from how its orders differ; blank with a single order
 
-    @classmethod
-    def of(cls, lines: pd.DataFrame, start: pd.Timestamp, stop: pd.Timestamp) -> Self:
-        """Tally the lines ordered in the span, and the returns that arrived within it."""
-        lines = lines.iloc[slice(*lines["ordered_at"].searchsorted([start, stop]))]
-        rows, entity = np.unique(lines["row"], return_inverse=True)
-        returned = (lines["returned_at"] < stop).to_numpy()
-        count, returns = np.bincount(entity), np.bincount(entity, returned)
-        # The lines of an order come back together, so the order is the unit of luck.
-        order = pd.factorize(lines["basket"].to_numpy() * len(rows) + entity)[0]
-        surprise = np.bincount(order, returned - (returns / count)[entity])
-        size = np.bincount(order)
-        free = 1 - np.bincount(entity, size[order]) / count**2
-        luck = np.bincount(entity, (surprise**2 / size)[order]) / np.where(free > 0, free, np.nan)
-        return cls(rows, count, np.bincount(entity, lines["value"]), returns, luck)
+    @cached_property
+    def with_several_orders(self) -> "Record":
+        several = ~np.isnan(self.luck)
+        return Record(*(each[several] for each in astuple(self)))
+
+
+def _records(lines: pd.DataFrame, end: pd.Timestamp) -> list[Record]:
+    """Tally each run of periods, longest first: the lines ordered in it, and their returns within it."""
+    row, value, returned_at = (lines[name].to_numpy() for name in ("row", "value", "returned_at"))
+    # The lines of an order come back together, so the order is the unit of luck.
+    order, keys = pd.factorize(lines["basket"].to_numpy() << 32 | row)
+    owner, width = keys % 2**32, row.max() + 1
+
+    def tally(start: pd.Timestamp, stop: pd.Timestamp) -> Record:
+        span = slice(*lines["ordered_at"].searchsorted([start, stop]))
+        first = order[span].min()
+        own = order[span] - first
+        size, back = np.bincount(own), np.bincount(own, returned_at[span] < stop.to_datetime64())
+        entity = owner[first : first + len(size)]
+        count, returns = np.bincount(entity, size, width), np.bincount(entity, back, width)
+        surprise = back - size * (returns / np.maximum(count, 1))[entity]
+        rows = np.flatnonzero(count)
+        free = 1 - np.bincount(entity, size**2)[rows] / count[rows] ** 2
+        luck = np.bincount(entity, surprise**2)[rows] / np.where(free > 0, free, np.nan)
+        return Record(rows, count[rows], np.bincount(row[span], value[span])[rows], returns[rows], luck)
+
+    starts = lines["ordered_at"].iloc[len(lines) * np.arange(PERIODS) // PERIODS].drop_duplicates()
+    spans = sorted(combinations([*starts, end], 2), key=lambda span: span[0] - span[1])
+    return [tally(*span) for span in spans]
 
 
 def find_leaks(table: pd.DataFrame, key: str, lines: pd.DataFrame, end: pd.Timestamp) -> dict[str, str]:
@@ -52,14 +68,17 @@ def find_leaks(table: pd.DataFrame, key: str, lines: pd.DataFrame, end: pd.Times
         return {}
     table = table[table[key].isin(lines[key].unique())]
     table = table.sample(min(len(table), MOST_ENTITIES), random_state=0)
-    lines = lines.assign(
-        row=pd.Index(table[key]).get_indexer(lines[key]), value=(lines["price"] * lines["quantity"]).fillna(0)
-    ).query("row >= 0")
+    lines = (
+        lines[["basket", "ordered_at", "returned_at"]]
+        .assign(
+            row=pd.Index(table[key]).get_indexer(lines[key]),
+            value=(lines["price"] * lines["quantity"]).fillna(0),
+        )
+        .query("row >= 0")
+    )
     if lines.empty:
         return {}
-    starts = lines["ordered_at"].iloc[len(lines) * np.arange(PERIODS) // PERIODS].drop_duplicates()
-    spans = sorted(combinations([*starts, end], 2), key=lambda span: span[0] - span[1])
-    records = [Record.of(lines, *span) for span in spans]
+    records, last_dates = _records(lines, end), _last_dates(lines)
     leaks = {}
     for name, values in table.drop(columns=key).items():
         groups = groups_of(values)
@@ -67,9 +86,9 @@ def find_leaks(table: pd.DataFrame, key: str, lines: pd.DataFrame, end: pd.Times
         levels = pd.factorize(values, use_na_sentinel=False)[0]
         if any(_marks_no_returns(levels[each.rows], each) for each in records):
             leaks[str(name)] = "one of its values marks those with no returns in these orders"
-        elif numbers is not None and _dates_the_last_return(values, lines):
+        elif numbers is not None and _dates_the_last_return(values, last_dates):
             leaks[str(name)] = "it follows the date of the last return in these orders"
-        elif any(_explains_luck(_fits(numbers, groups, each), each) for each in records):
+        elif any(_explains_luck(numbers, groups, each.with_several_orders) for each in records):
             leaks[str(name)] = "it matches the returns in these orders more closely than any forecast could"
     return leaks
 
@@ -111,10 +130,14 @@ def _too_few(count: int, chances: np.ndarray) -> bool:
     return bool(bdtr(count, len(chances), chances.mean()) < CHANCE)
 
 
-def _dates_the_last_return(values: pd.Series, lines: pd.DataFrame) -> bool:
-    """Tell whether numbers, such as days since, rank as the last return does and the last order does not."""
+def _last_dates(lines: pd.DataFrame) -> pd.DataFrame:
+    """Give, for each row with a return, when the last arrived, when it was ordered, and the last order."""
     returned = lines.dropna(subset="returned_at").groupby("row")[["returned_at", "ordered_at"]].max()
-    dates = returned.assign(last_order=lines.groupby("row")["ordered_at"].max())
+    return returned.assign(last_order=lines.groupby("row")["ordered_at"].max())
+
+
+def _dates_the_last_return(values: pd.Series, dates: pd.DataFrame) -> bool:
+    """Tell whether numbers, such as days since, rank as the last return does and the last order does not."""
     ranks = dates.assign(value=values.to_numpy()[dates.index]).dropna().rank()
     if len(ranks) < BANDS:
         return False
@@ -122,33 +145,30 @@ def _dates_the_last_return(values: pd.Series, lines: pd.DataFrame) -> bool:
     return bool(misfit[["returned_at", "ordered_at"]].min() < min(0.05, misfit["last_order"] / 4))
 
 
-def _fits(numbers: np.ndarray | None, groups: np.ndarray, record: Record) -> list[tuple[np.ndarray, int]]:
-    """Fit the return rates of those with several orders, and give each fit's number of parameters.
+def _fits(numbers: np.ndarray | None, groups: np.ndarray, record: Record) -> Iterator[tuple[np.ndarray, int]]:
+    """Fit the return rates, and give each fit's number of parameters.
 
     A number is tried as a rate, a count and an amount of money. Bands stand in for any other curve.
     """
-    several = ~np.isnan(record.luck)
-    rows, lines, returns = record.rows[several], record.lines[several], record.returns[several]
-    group = pd.factorize(groups[rows])[0]
-    rates = np.bincount(group, returns) / np.bincount(group, lines)
-    fits = [(rates[group], len(rates))]
+    rows, lines, returns, group = record.rows, record.lines, record.returns, groups[record.rows]
+    sizes = np.bincount(group, lines)
+    yield np.bincount(group, returns)[group] / sizes[group], np.count_nonzero(sizes)
     if numbers is not None:
-        for per in (1, lines, np.maximum(record.value[several], 1e-9)):
-            design, weight = np.column_stack([np.ones(len(rows)), numbers[rows] / per]), np.sqrt(lines)
-            slopes = np.linalg.lstsq(design * weight[:, None], returns / weight)[0]
-            fits.append((design @ slopes, 2))
-    return fits
+        for per in (1, lines, np.maximum(record.value, 1e-9)):  # least squares, weighted by lines
+            centred = (x := numbers[rows] / per) - lines @ x / lines.sum()
+            spread = lines @ centred**2  # of a constant, only what rounding leaves
+            slope = returns @ centred / spread if spread > 1e-20 * (lines @ x**2) else 0.0
+            yield returns.sum() / lines.sum() + slope * centred, 2
 
 
-def _explains_luck(fits: list[tuple[np.ndarray, int]], record: Record) -> bool:
+def _explains_luck(numbers: np.ndarray | None, groups: np.ndarray, record: Record) -> bool:
     """Tell whether any fit leaves less variance than the true chances would (an F test, from below)."""
-    several = ~np.isnan(record.luck)
-    lines, returns = record.lines[several], record.returns[several]
-    luck = record.luck[several] / lines
+    lines, returns = record.lines, record.returns
+    luck = record.luck / lines
     if luck.sum() < 1e-9:
         return False
     witnesses = luck.sum() ** 2 / np.sum(luck**2)  # Kish's effective number
-    for rates, parameters in fits:
+    for rates, parameters in _fits(numbers, groups, record):
         if (freedom := witnesses - parameters) >= 5:
             left = np.sum((returns - rates * lines) ** 2 / lines) / luck.sum() * witnesses / freedom
             if left < min(MOST_LUCK_LEFT, fdtri(freedom, lines.sum() - len(lines), CHANCE)):

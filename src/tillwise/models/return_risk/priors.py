@@ -64,17 +64,15 @@ class Priors:
         self._customer_weight = 1.0 if literal else settings.attribute_weight / max(len(returners), 1)
         product_weight = 1.0 if literal else settings.attribute_weight / max(len(products), 1)
 
-        encoded = customers.encode(customers.attributes)
-        self._scaler = min_max(encoded)
-        self._attributes = self._scaler.transform(encoded)
+        self._scaler = min_max(customers.encoded)
+        self._attributes = self._scaler.transform(customers.encoded)
         self._distances = [Distances(column) for column in self._attributes[returners].T]
         self._to_returners = [
             each.between_knots @ Basis.of(each.of_values.T @ graph[returners]) for each in self._distances
         ]
         self._to_everyone = Basis.of(graph.sum(axis=0)[None])
 
-        encoded = products.encode(products.attributes)
-        profiles, self._similarity = product_similarity(min_max(encoded).transform(encoded))
+        profiles, self._similarity = product_similarity(min_max(products.encoded).transform(products.encoded))
         shares = _shares(returns)  # eq. 9
         mean_shares = scaled(shares, product_weight * reciprocal(np.diff(returns.indptr)))
         self._profiles = mean_shares @ profiles  # eq. 10, once multiplied by the similarity's basis

@@ -9,6 +9,7 @@ from benchmarks.click_logs import recovery
 from tillwise.data.sample.events import KINDS
 from tillwise.models.slate_policy.fitted.latent_classes import Design, Fit, Likelihood, Outcome, chance
 
+pytestmark = pytest.mark.xdist_group("slate_log")
 SESSIONS = 5
 
 

@@ -14,6 +14,8 @@ from tillwise.models.slate_policy.fitted.replay import Replay
 from tillwise.models.slate_policy.settings import SlateSettings
 from tillwise.models.slate_policy.trainer import trainer_for
 
+pytestmark = pytest.mark.xdist_group("slate_log")
+
 
 def test_replay_ranks_as_scoring_does_from_the_events_before_each_slate(trainer, model):
     events = trainer.dataset.of(TEST).reset_index(drop=True)

@@ -15,6 +15,7 @@ from tillwise.models.slate_policy.spec import SPEC
 from tillwise.models.stored import StoredModel, difference, load_dataset, load_example
 from tillwise.tracking.request_rows import nest
 
+pytestmark = pytest.mark.xdist_group("slate_log")
 HERE = Path(__file__).parent
 QUICK = {"steps": 1000, "test_episodes": 50, "consumer_kinds": 1}
 

@@ -12,6 +12,8 @@ from tillwise.models.slate_policy.q_learning import train
 from tillwise.models.slate_policy.simulation.simulator import gather, random_policy, rollout
 from tillwise.models.stored import load_model, save_model
 
+pytestmark = pytest.mark.xdist_group("slate_log")
+
 
 def slates(model, candidates, **first):
     (task,) = first
