@@ -152,7 +152,7 @@ def _fits(numbers: np.ndarray | None, groups: np.ndarray, record: Record) -> Ite
     """
     rows, lines, returns, group = record.rows, record.lines, record.returns, groups[record.rows]
     sizes = np.bincount(group, lines)
-    yield np.bincount(group, returns)[group] / sizes[group], np.count_nonzero(sizes)
+    yield np.bincount(group, returns)[group] / sizes[group], int(np.count_nonzero(sizes))
     if numbers is not None:
         for per in (1, lines, np.maximum(record.value, 1e-9)):  # least squares, weighted by lines
             centred = (x := numbers[rows] / per) - lines @ x / lines.sum()
