@@ -20,6 +20,10 @@ PLOTTED = {
     "click_rate": "Click rate",
     "episode_length": "Slates a visit",
 }
+SIMPLE_POLICIES = (
+    "The most interesting products are those that the consumer likes best. The best immediate reward is told "
+    "the simulation's rules, and picks what earns most from each slate with no thought for the next."
+)
 TRAITS_EXPLAINED = (
     "Rationality (α) is how far quality counts against interest. Enjoyment (β) is how much a good slate "
     "prolongs the visit. The two thresholds are the interest needed for a click and the satisfaction needed "
@@ -76,9 +80,14 @@ def earnings(comparison: Comparison) -> list[Block]:
         (POLICIES[name], lead, lead - half, lead + half) for name, lead, half in comparison.leads.itertuples()
     ]
     table = pd.DataFrame(rows, columns=["Against", "Lead", "95% interval from", "to"])
+    returns = {
+        name: (scores.metrics["episode_return"], scores.metrics["episode_return_margin"])
+        for name, scores in comparison.scores.items()
+    }
     paired = "Every policy meets the same consumers, candidates and luck, so the differences are paired."
     return [
-        _returns(pd.DataFrame({name: scores.metrics for name, scores in comparison.scores.items()}).T),
+        SIMPLE_POLICIES,
+        policy_bars("Simulated reward a visit", returns),
         _topic_mix(comparison.shown),
         Grid.of(
             "The learned policy's simulated lead", table, paired, dict.fromkeys(table.columns[1:], "+.3f")
@@ -110,17 +119,20 @@ def _gains(profiles: list[Gain], study: pd.DataFrame) -> Section:
     return Section("Who gains from the policy", [gains_grid(gains, "most_interesting")] if gains else [])
 
 
-def _returns(metrics: pd.DataFrame) -> Figure:
+def policy_bars(title: str, intervals: dict[str, tuple[float, float]], spec: str | None = None) -> Figure:
+    """Chart each policy's mean and margin."""
+    means, margins = zip(*intervals.values(), strict=True)
+
     def draw(axes: Axes) -> None:
-        names, means = [POLICIES[name] for name in metrics.index], metrics["episode_return"]
-        colours = [COLOURS[0] if name == "model" else GREY for name in metrics.index]
-        drawn = axes.barh(names, means, xerr=metrics["episode_return_margin"], color=colours, capsize=3)
-        axes.bar_label(drawn, list(map(show, means)), padding=5)
-        axes.set(xlabel="reward a visit")
+        names = [POLICIES[name] for name in intervals]
+        colours = [COLOURS[0] if name == "model" else GREY for name in intervals]
+        drawn = axes.barh(names, means, xerr=margins, color=colours, capsize=3)
+        axes.bar_label(drawn, [show(mean, spec) for mean in means], padding=5)
+        axes.xaxis.set_major_formatter(lambda value, _: show(value, spec))
         axes.margins(x=0.15)
         axes.invert_yaxis()
 
-    return chart("Simulated reward a visit", draw, "The whiskers are 95% confidence intervals.")
+    return chart(title, draw, "The whiskers are 95% confidence intervals.", size=(5.4, 2.2))
 
 
 def _topic_mix(shown: pd.DataFrame) -> Figure:
@@ -151,7 +163,7 @@ def _heterogeneity(study: pd.DataFrame) -> Section:
         f"It is lowest, at {show(profit.min())}, when {_label(worst_trait).lower()} is {worst}."
     )
     plots = [_plot(study, measure, title) for measure, title in PLOTTED.items()]
-    return Section("Which kind of consumer earns most", [extremes, TRAITS_EXPLAINED, *plots])
+    return Section("Which kind of consumer brings most profit", [extremes, TRAITS_EXPLAINED, *plots])
 
 
 def _plot(study: pd.DataFrame, measure: str, title: str) -> Figure:
@@ -172,9 +184,10 @@ def _plot(study: pd.DataFrame, measure: str, title: str) -> Figure:
 def _findings(study: pd.DataFrame) -> Section:
     rows = []
     for finding in FINDINGS:
-        means = ", ".join(map(show, by_seed(study, finding.trait, finding.measure).mean()))
+        spec = ".1%" if finding.measure == "click_rate" else None
+        means = ", ".join(show(mean, spec) for mean in by_seed(study, finding.trait, finding.measure).mean())
         rows.append((finding.section, finding.claim, verdict(finding, study), means))
-    table = pd.DataFrame(rows, columns=["Section", "The paper finds", "Verdict", "At low, middle and high"])
+    table = pd.DataFrame(rows, columns=["Section", "The paper finds", "Verdict", "As the trait rises"])
     held = (table["Verdict"] == HOLDS).sum()
     caption = "With several seeds, a finding holds only if each gap clears its 95% interval over them."
     lead = f"Of the {len(table)} findings of Chen and Zhao (2023), {held} hold in this simulation."
