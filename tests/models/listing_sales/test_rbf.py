@@ -64,6 +64,18 @@ def test_any_mix_of_blocks_and_single_rows_equals_fresh_solves(seed):
     assert rbf.predict_one(x[0]) == pytest.approx(mean[0], abs=1e-8)
 
 
+def test_leave_one_out_equals_solving_without_each_row():
+    rng = np.random.default_rng(0)
+    x, y, kernel = rng.normal(size=(30, 2)), rng.normal(size=30), Kernel("matern12", np.ones(2), 2)
+    rbf, gram, expected = RBF(kernel, 0.1, 50), kernel(x, x) + 0.1 * np.eye(30), []
+    rbf.hold(x, y)
+    for row in range(30):
+        rest = np.arange(30) != row
+        weights = np.linalg.solve(gram[rest][:, rest], gram[rest, row])
+        expected.append((y.mean() + weights @ (y[rest] - y.mean()), 1.1 - weights @ gram[rest, row]))
+    np.testing.assert_allclose(np.column_stack(rbf.leave_one_out()), expected)
+
+
 def test_100_000_updates_neither_drift_nor_grow():
     x, y = stream(100_000)
     rbf = RBF(Kernel("gaussian", SCALES, 2), 1e-4, 100)

@@ -26,7 +26,7 @@ class Learner:
 
     An error is log1p(sales) less its prediction, over the predicted standard deviation. Each was made
     without its own row, so their quantiles give ranges that assume no distribution. An outcome is such
-    a prediction beside its log1p(sales).
+    a prediction beside its row's log1p(sales) and category codes.
     """
 
     def __init__(
@@ -41,12 +41,12 @@ class Learner:
         self.settings, self.encoder, self.rbf, self.trend = settings, encoder, rbf, trend
         self.errors = deque(errors, maxlen=_RECENT)
         self._kept = settings.capacity if settings.mode == "auto" else _RECENT
-        self.outcomes = np.reshape(outcomes, (-1, 2))
+        self.outcomes = np.reshape(outcomes, (-1, 2 + len(encoder.sources) - encoder.numbers))
 
     def predict(self, x: np.ndarray) -> pd.DataFrame:
         mean, variance = self.rbf.predict(x)
         mean, outcomes = mean + self.trend(x), self.outcomes
-        factors = smearing_factors(mean, outcomes, np.array([len(outcomes)]), self._kept)
+        factors = smearing_factors(mean, self._codes(x), outcomes, np.array([len(outcomes)]), self._kept)
         return _answers(mean, variance, factors, *np.quantile(self.errors, self._tails))
 
     def predict_logs(self, x: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Learner:
         trend = self.trend(x)
         forward = self.rbf.learn(x, y - trend)
         mean, variance = self.rbf.leave_one_out()
-        self._keep(np.column_stack([mean + trend, y]))
+        self._keep(np.column_stack([mean + trend, y, self._codes(x)]))
         if self.rbf.kernel.drift:  # later rows would flatter a forecast
             (mean, variance), chosen = forward, np.arange(len(y))
         else:
@@ -73,7 +73,7 @@ class Learner:
         mean, variance = self.rbf.learn_one(x, y - trend)
         self.errors.append((y - trend - mean) / math.sqrt(variance))
         if held >= _LEAST_HELD:
-            self._keep([[mean + trend, y]])
+            self._keep([[mean + trend, y, *self._codes(x)]])
 
     def learn(self, x: np.ndarray, sales: np.ndarray) -> None:
         """End as `replay` would, but predict only the rows whose errors and outcomes are kept."""
@@ -98,8 +98,9 @@ class Learner:
         low, high = (before.quantile(tail).to_numpy()[len(self.errors) :] for tail in self._tails)
         self.errors = deque(errors[-_RECENT:].tolist(), maxlen=_RECENT)
 
-        new, known = np.column_stack([mean, y])[counted], len(self.outcomes) + counted.cumsum() - counted
-        factors = smearing_factors(mean, np.vstack([self.outcomes, new]), known, self._kept)
+        new = np.column_stack([mean, y, self._codes(x)])[counted]
+        known = len(self.outcomes) + counted.cumsum() - counted
+        factors = smearing_factors(mean, self._codes(x), np.vstack([self.outcomes, new]), known, self._kept)
         self._keep(new)
         return _answers(mean, variance, factors, low, high)
 
@@ -111,6 +112,9 @@ class Learner:
                 f"mode=incremental would hold {total:,} rows, and max_rows is {most:,}. "
                 "Train with mode=auto, which takes any number, or with a larger max_rows."
             )
+
+    def _codes(self, x: np.ndarray) -> np.ndarray:
+        return x[..., self.encoder.numbers :]
 
     def _keep(self, outcomes: ArrayLike) -> None:
         self.outcomes = np.concatenate([self.outcomes, outcomes])[-self._kept :]

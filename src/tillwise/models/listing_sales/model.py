@@ -50,7 +50,8 @@ class ListingModel(Model):
         model = state.build(cls)
         rbf = model.new_learner().rbf
         rbf.hold(model.x[-_MIGRATED_ROWS:], model.y[-_MIGRATED_ROWS:])
-        return replace(state, arrays=arrays | {"outcomes": np.column_stack([rbf.leave_one_out()[0], rbf.y])})
+        outcomes = np.column_stack([rbf.leave_one_out()[0], rbf.y, rbf.x[:, model.encoder.numbers :]])
+        return replace(state, arrays=arrays | {"outcomes": outcomes})
 
     @classmethod
     def of(cls, learner: Learner, memory: Memory, seen: SeenRows) -> Self:
