@@ -30,23 +30,23 @@ def closest_formulas(numbers: pd.DataFrame, sales: np.ndarray) -> list[Formula]:
     numbers, sales = numbers[sales > 0], sales[sales > 0]
     if len(sales) < LEAST_ROWS or numbers.shape[1] < 2:
         return []
-    logs, target, discounts = numbers.apply(_log), np.log(sales), _discounts(numbers)
+    values, target = numbers.to_numpy(), np.log(sales)
+    logs, discounts = _log(values), _discounts(values)
     found = []
-    for operator, columns in _candidates(numbers, logs, sales):
-        terms = logs if operator in "*/" else numbers
-        first, second = (terms[name].to_numpy() for name in columns)
+    for operator, pair in _candidates(values, logs, sales):
+        first, second = (logs if operator in "*/" else values)[:, pair].T
         total = first + second if operator in "*+" else first - second
         guess = total if operator in "*/" else _log(total)
         missed = _missed(guess, target)
         if operator == "/" and missed < _NEAR:
-            others = (net for name, net in discounts if name not in columns)
+            others = (net for column, net in discounts if column not in pair)
             missed = min([missed, *(_missed(guess - net, target) for net in others)])
         # On the same rows and by the same measure, or a column that merely drops rows would seem to help.
         shared = np.isfinite(guess)
         if missed < _NEAR and all(
-            missed < _GAIN * _missed_alone(logs[name][shared], target[shared]) for name in columns
+            missed < _GAIN * _missed_alone(logs[shared, column], target[shared]) for column in pair
         ):
-            found.append(Formula(operator, columns, missed))
+            found.append(Formula(operator, (numbers.columns[pair[0]], numbers.columns[pair[1]]), missed))
     return sorted(found, key=lambda formula: formula.unexplained)
 
 
@@ -67,8 +67,8 @@ def _missed(guess: np.ndarray, target: np.ndarray) -> float:
     return _cautious(max(spread**2 / target.var(), 1e-9), len(target))
 
 
-def _missed_alone(logs: pd.Series, target: np.ndarray) -> float:
-    return min(unexplained(logs.to_numpy(), target), _missed(logs.to_numpy(), target))
+def _missed_alone(logs: np.ndarray, target: np.ndarray) -> float:
+    return min(unexplained(logs, target), _missed(logs, target))
 
 
 def _cautious(share: float, rows: int) -> float:
@@ -77,33 +77,33 @@ def _cautious(share: float, rows: int) -> float:
 
 
 def _candidates(
-    numbers: pd.DataFrame, logs: pd.DataFrame, sales: np.ndarray
-) -> Iterator[tuple[Operator, tuple[str, str]]]:
+    numbers: np.ndarray, logs: np.ndarray, sales: np.ndarray
+) -> Iterator[tuple[Operator, tuple[int, int]]]:
     """Pair each column with those that leave the least variance, on the rows that have both."""
-    forms: list[tuple[Operator, int, pd.DataFrame, np.ndarray]] = [
+    forms: list[tuple[Operator, int, np.ndarray, np.ndarray]] = [
         ("*", 1, logs, np.log(sales)),
         ("/", -1, logs, np.log(sales)),
         ("+", 1, numbers, sales),
         ("-", -1, numbers, sales),
     ]
     for operator, sign, terms, target in forms:
-        known = terms.notna().to_numpy(float)
-        first = np.nan_to_num(terms.to_numpy() - target[:, None])
-        second = np.nan_to_num(sign * terms.to_numpy())
+        known = (~np.isnan(terms)).astype(float)
+        first = np.nan_to_num(terms - target[:, None])
+        second = np.nan_to_num(sign * terms)
         rows = np.maximum(known.T @ known, 1)
         mean = (first.T @ known + known.T @ second) / rows
         variance = ((first**2).T @ known + 2 * first.T @ second + known.T @ second**2) / rows - mean**2
         variance[(rows < LEAST_ROWS) | np.eye(len(rows), dtype=bool)] = np.inf
         for one, partners in enumerate(variance.argsort(axis=1, kind="stable")[:, :_PARTNERS]):
             for other in partners[np.isfinite(variance[one, partners])]:
-                yield operator, (terms.columns[one], terms.columns[other])
+                yield operator, (one, other)
 
 
-def _discounts(numbers: pd.DataFrame) -> list[tuple[str, np.ndarray]]:
+def _discounts(numbers: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Give log(1 − d) for each column d that could be a share or a percentage. A blank takes nothing off."""
-    shares = numbers.fillna(0) / np.where(numbers.max() > 1, 100, 1)
-    return [(name, _log(1 - shares[name].to_numpy())) for name in shares if shares[name].between(0, 1).all()]
+    shares = np.nan_to_num(numbers) / np.where((numbers > 1).any(axis=0), 100, 1)
+    return [(column, _log(1 - d)) for column, d in enumerate(shares.T) if 0 <= d.min() and d.max() <= 1]
 
 
-def _log(values: np.ndarray | pd.Series) -> np.ndarray:
+def _log(values: np.ndarray) -> np.ndarray:
     return np.log(np.where(values > 0, values, np.nan))

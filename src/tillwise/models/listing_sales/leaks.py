@@ -99,33 +99,33 @@ def _culprits(
     return sorted(suspects, key=lambda name: ((numbers[name] % 1).any(), numbers[name].nunique()))[-1:]
 
 
-def _alone(values: pd.Series, sales: np.ndarray) -> str | None:
+def _alone(column: pd.Series, sales: np.ndarray) -> str | None:
     """Say how one column gives sales away, if it does."""
-    if _marks_unsold(values, sales):
+    codes, is_number = column.factorize(use_na_sentinel=False)[0], column.dtype.kind == "f"
+    if _marks_unsold(codes, sales):
         return "it tells which listings have no sales"
     # Among rows that sold nothing, honest counts are zero too, and would look closer than they are.
-    sold = (sales > 0) & values.notna().to_numpy()
-    values, sales = values[sold], sales[sold]
-    if len(sales) < LEAST_ROWS or not _varies(values) or not _varies(pd.Series(sales)):
+    sold = (sales > 0) & column.notna().to_numpy()
+    values, sales = (column.to_numpy() if is_number else codes)[sold], sales[sold]
+    if len(sales) < LEAST_ROWS or not _varies(values) or not _varies(sales):
         return None
-    if values.dtype.kind == "f" and _is_multiple(values.to_numpy(), sales):
+    if is_number and _is_multiple(values, sales):
         return "it is a whole multiple of sales"
-    if _is_named(values.name, _PRICE):
+    if _is_named(column.name, _PRICE):
         return None
-    if values.dtype.kind != "f":
-        values = pd.Series(sales).rank().groupby(values.to_numpy()).transform("mean")
-    elif _follows(values, sales):
+    if not is_number:  # labels go in order of their sales
+        values = np.bincount(values, _ranks(sales))[values] / np.bincount(values)[values]
+    elif _follows(values, sales, _EXACT if _is_named(column.name, _AUDIENCE) else _ALONE):
         return "it nearly determines sales"
     return "it puts sales into bands" if _is_banded(values, sales) else None
 
 
-def _varies(values: pd.Series) -> bool:
-    return len(values) - values.value_counts().max() >= _FEW
+def _varies(values: np.ndarray) -> bool:
+    return bool(len(values) - np.unique(values, return_counts=True)[1].max() >= _FEW)
 
 
-def _marks_unsold(values: pd.Series, sales: np.ndarray) -> bool:
+def _marks_unsold(codes: np.ndarray, sales: np.ndarray) -> bool:
     """Say whether one value, or a blank, tells rows that sold nothing even from those that sold very few."""
-    codes = values.factorize(use_na_sentinel=False)[0]
     unsold, barely = codes[sales == 0], codes[(sales > 0) & (sales <= 3)]
     if min(len(unsold), len(barely)) < _FEW:
         return False
@@ -146,43 +146,36 @@ def _is_multiple(values: np.ndarray, sales: np.ndarray) -> bool:
     return bool(telling >= _FEW and 1 - divided(sales) < _LOOSE * (1 - by_chance))
 
 
-def _follows(values: pd.Series, sales: np.ndarray) -> bool:
-    """Say whether sales rise or fall with the values, closely in ranks or logs, or exactly in any way."""
-    pairs = pd.DataFrame({"values": values.to_numpy(), "sales": sales})
-    ranks, logs = pairs.rank(), np.log(pairs[pairs["values"] > 0])
-    limit = _EXACT if _is_named(values.name, _AUDIENCE) else _ALONE
-    close = min(unexplained(*each.to_numpy().T) for each in (ranks, logs)) < limit
-    return close or _steps(ranks["values"], ranks["sales"])[1] < _EXACT
+def _follows(values: np.ndarray, sales: np.ndarray, limit: float) -> bool:
+    """Say whether sales rise or fall with the values: within `limit` in ranks or logs, or exactly in any way."""
+    ranks, logs = (_ranks(values), _ranks(sales)), np.log([values[values > 0], sales[values > 0]])
+    return min(unexplained(*ranks), unexplained(*logs)) < limit or _steps(*ranks)[1] < _EXACT
 
 
-def _is_banded(values: pd.Series, sales: np.ndarray) -> bool:
+def _is_banded(values: np.ndarray, sales: np.ndarray) -> bool:
     """Say whether the values are steps of sales. Kinds of product with a gulf between them are not."""
-    steps, missed = _steps(pd.Series(sales), values.rank())
-    below, above = steps.index[:-1], steps.index[1:]
-    abut = (np.diff(steps) != 0) & (above <= 1.25 * below + 1)
-    return bool(abut.any() and missed < (_LOOSE if values.nunique() <= _MOST_BANDS else _EXACT))
+    (steps, missed), sold = _steps(sales, _ranks(values)), np.unique(sales)
+    abut = (np.diff(steps) != 0) & (sold[1:] <= 1.25 * sold[:-1] + 1)
+    return bool(abut.any() and missed < (_LOOSE if len(np.unique(values)) <= _MOST_BANDS else _EXACT))
 
 
-def _steps(x: pd.Series, y: pd.Series) -> tuple[pd.Series, float]:
-    """Fit y by steps that rise or fall with x. Give them, and the share of its variance that they miss."""
-    groups = y.groupby(x.to_numpy()).agg(["mean", "size"])
-    rising = np.corrcoef(x.rank(), y)[0, 1] > 0
-    steps = pd.Series(
-        isotonic_regression(groups["mean"], weights=groups["size"], increasing=rising).x, groups.index
-    )
-    return steps, float(np.mean((y.to_numpy() - steps[x].to_numpy()) ** 2) / y.var(ddof=0))
+def _steps(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Fit y by a rising or falling step for each distinct x. Give them, and the share of variance missed."""
+    _, step, sizes = np.unique(x, return_inverse=True, return_counts=True)
+    rising = (sizes.cumsum() - sizes / 2)[step] @ (y - y.mean()) > 0  # with the ranks of x
+    steps = isotonic_regression(np.bincount(step, y) / sizes, weights=sizes, increasing=rising).x
+    return steps, float(np.mean((y - steps[step]) ** 2) / y.var())
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.Series(values).rank().to_numpy()
 
 
 def _ranks_within(groups: pd.Series, numbers: pd.DataFrame, sales: np.ndarray) -> list[str]:
     """List the numbers that order sales inside each group, as a rank in a category does."""
-    sold = sales > 0
+    names, sold = [name for name in numbers if not _is_named(name, _PRICE, _AUDIENCE)], sales > 0
     keys = groups.factorize(use_na_sentinel=False)[0][sold]
-
-    def centred_ranks(values: pd.DataFrame) -> pd.DataFrame:
-        ranks = values.groupby(keys).rank(pct=True)
-        return ranks - ranks.groupby(keys).transform("mean")
-
-    ours, theirs = centred_ranks(pd.DataFrame(sales[sold]))[0].to_numpy(), centred_ranks(numbers[sold])
-    theirs = theirs[(ours != 0)]  # a row that is alone in its group says nothing
-    close = [name for name in theirs if unexplained(theirs[name].to_numpy(), ours[ours != 0]) < _ALONE]
-    return [name for name in close if not _is_named(name, _PRICE, _AUDIENCE)]
+    ranks = pd.DataFrame(np.column_stack([sales, numbers[names]])[sold]).groupby(keys).rank(pct=True)
+    centred = (ranks - ranks.groupby(keys).transform("mean")).to_numpy()
+    ours, *theirs = centred[centred[:, 0] != 0].T  # a row that is alone in its group says nothing
+    return [name for name, each in zip(names, theirs, strict=True) if unexplained(each, ours) < _ALONE]
