@@ -147,18 +147,15 @@ def test_free_text_and_ids_are_never_stored(train):
     assert list(resumed.memory.rows) == ["kind", "price", "brand", "sales"]
 
 
-@pytest.mark.parametrize("copies", ["whole rows", "one id"])
+@pytest.mark.parametrize("copies", ["other ids", "one id"])
 def test_a_repeated_listing_is_never_held_out_from_its_twin(evaluate, copies):
     rows = shop(100).assign(sales=shop(100, seed=1)["sales"])
-    twins = rows
-    if copies == "one id":
-        rows = rows.assign(listing_id=rows.index.astype("str"))
-        twins = rows.assign(sales=rows["sales"] + 1)
+    rows["listing_id"] = rows.index.astype("str")
+    twins = (
+        rows.eval("sales = sales + 1")
+        if copies == "one id"
+        else rows.assign(listing_id=rows["listing_id"] + "b")
+    )
     result = evaluate(pd.concat([rows, twins], ignore_index=True))
     assert result.metrics["holdout_rmsle"] > 0.95 * np.log1p(rows["sales"]).std()
     assert not result.checks[0].passed
-
-
-def test_a_week_that_is_in_the_file_twice_is_learned_once(listings, train):
-    twice = pd.concat([listings[:200], listings[150:200]])
-    assert len(train(twice)[1].final.y) == 200

@@ -4,6 +4,7 @@ import pytest
 
 from tillwise.errors import InputError
 from tillwise.models.listing_sales.evaluation import accuracy
+from tillwise.models.listing_sales.resuming import new_rows
 from tillwise.models.listing_sales.settings import ListingSettings
 
 OUTPUTS = ["prediction", "lower", "upper", "expected_sales"]
@@ -36,11 +37,10 @@ def test_the_new_rows_are_the_test_rows(listings, train, evaluate, mode):
     assert resumed.metrics["rmsle"] < resumed.baselines["running_mean"]["rmsle"]
 
 
-def test_a_reordered_export_without_ids_is_still_recognised(listings, train):
-    rows = listings.drop(columns=["observed_at", "listing_id"])
-    champion = train(rows[:400])[1].final
-    shuffled = rows.sample(frac=1, random_state=0)
-    np.testing.assert_array_equal(champion.seen.is_new(shuffled), shuffled.index >= 400)
+def test_a_reordered_export_of_listings_that_look_alike_is_still_recognised(listings, train):
+    rows = listings[["category", "images", "sales"]]
+    found = new_rows(train(rows[:400])[1].final, rows.sample(frac=1, random_state=0))
+    assert found.value_counts().to_dict() == rows[400:].value_counts().to_dict()
 
 
 def test_what_cannot_be_resumed_is_explained(listings, train):

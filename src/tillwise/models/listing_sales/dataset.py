@@ -13,6 +13,7 @@ from tillwise.data.state import Stored
 from tillwise.data.strays import drop_strays
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
+from tillwise.models.listing_sales.copies import recognisable_rows
 from tillwise.models.listing_sales.encoder import UNKNOWN_CREDIT, Attribute, choose_attributes, leaks_among
 from tillwise.models.listing_sales.leaks import leak_notes
 from tillwise.models.listing_sales.settings import LEAST_WARMUP, DataSettings
@@ -48,7 +49,8 @@ class ListingDataset(Dataset):
                 "observed_at", kind="stable"
             )
         warmup = None
-        if not settings.resumes:
+        if not settings.resumes:  # a resumed run finds copies without an id beside the rows that it has
+            rows = remarks.drop(rows, _copies(rows, settings), "listings", "it repeats an earlier row")
             warmup = _warmup_rows(len(rows), settings.warmup)
             leaks = leaks_among(rows, rows["sales"].to_numpy(), settings)
             attributes, unused = choose_attributes(rows, settings.without(leaks))
@@ -67,6 +69,15 @@ class ListingDataset(Dataset):
         if self.warmup is None:
             raise InputError("These rows were read for resume=champion, so they have no warm-up to fit on.")
         return self.rows[: self.warmup], self.rows[self.warmup :]
+
+
+def _copies(rows: pd.DataFrame, settings: DataSettings) -> pd.Series:
+    """Mark the rows that equal an earlier one in every cell, unless chance could explain it."""
+    if not (equal := rows.duplicated()).any():
+        return equal
+    # A column that is worked out from sales would make every listing look unlike the rest.
+    honest = settings.without(leaks_among(rows, rows["sales"].to_numpy(), settings))
+    return equal & recognisable_rows(rows, choose_attributes(rows, honest)[0])
 
 
 def _warmup_rows(total: int, asked: float | None) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tillwise.models.contract import Check, Metrics, Scores
+from tillwise.models.listing_sales.copies import looks, recognisable
 from tillwise.models.listing_sales.evaluation import design_matrix, mean_of_nearest, score
 from tillwise.models.listing_sales.learner import Learner, to_units
 from tillwise.models.listing_sales.rbf import Kernel
@@ -20,7 +21,6 @@ _FOLDS = 5
 _ENOUGH = 3000  # rows held out, since a few best sellers sway the scores of fewer
 _LEAST_RESUMED = 200  # new rows: half of fewer could show little but noise
 _LEAST_LISTINGS = 20
-_TELLING = 0.9  # the share of distinct rows that attributes alone tell apart, if equal rows are to be copies
 _NEIGHBOUR_ROWS, _BLOCK = 10_000, 256
 # The stream settles close contests, under gate_tolerance. This check is for a model that the stream flatters,
 # so it allows more than the 6% by which an RBF without a trend trails a regression on exactly linear sales.
@@ -80,12 +80,9 @@ class Holdout:
 
 
 def listing_numbers(rows: pd.DataFrame, x: np.ndarray) -> np.ndarray:
-    """Number the listings from 0. Rows are of one listing if they share an id, or are copies."""
-    numbers = pd.Series(np.arange(len(rows)))
-    attributes = pd.util.hash_pandas_object(pd.DataFrame(x).assign(none=0), index=False).to_numpy()
-    copies = numbers.groupby([attributes, rows["sales"].to_numpy()])
-    if len(np.unique(attributes)) >= _TELLING * copies.ngroups:  # coarse attributes match by chance
-        numbers = copies.transform("min")
+    """Number the listings from 0. Rows are of one listing if they share an id, or recognisable features."""
+    numbers, sales = pd.Series(np.arange(len(rows))), rows["sales"].to_numpy()
+    numbers = numbers.mask(recognisable(x, sales), numbers.groupby(looks(x)).transform("min"))
     if "listing_id" in rows:
         numbers = numbers.groupby(rows["listing_id"].to_numpy()).transform("min").fillna(numbers)
     return numbers.factorize()[0] if numbers.nunique() >= _LEAST_LISTINGS else np.arange(len(rows))

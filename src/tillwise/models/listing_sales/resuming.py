@@ -7,11 +7,11 @@ import pandas as pd
 
 from tillwise.errors import InputError
 from tillwise.models.contract import Model
+from tillwise.models.listing_sales.copies import recognisable, recognisable_rows
 from tillwise.models.listing_sales.encoder import Encoder, leaks_among
 from tillwise.models.listing_sales.leaks import Leaks, find_leaks
-from tillwise.models.listing_sales.memory import free_text
+from tillwise.models.listing_sales.memory import free_text, has_times
 from tillwise.models.listing_sales.model import ListingModel
-from tillwise.models.listing_sales.seen import require
 from tillwise.models.listing_sales.settings import ListingSettings
 
 
@@ -37,8 +37,14 @@ def resume(settings: ListingSettings, champion: Model | None, rows: pd.DataFrame
 
 
 def new_rows(model: ListingModel, rows: pd.DataFrame) -> pd.DataFrame:
-    require(rows, model.encoder.sources + ["observed_at"] * ("observed_at" in model.memory.rows))
-    new = model.seen.is_new(rows)
+    """Give the rows that the model has not learned."""
+    needed = [*model.encoder.sources, *model.memory.rows.filter(["observed_at"]), *model.seen.columns]
+    if absent := [name for name in needed if name not in rows]:
+        raise InputError(
+            f"listings has no column '{absent[0]}', which the champion was trained with. "
+            "Add it, or train afresh without resume."
+        )
+    new = model.seen.is_new(rows, _recognisable(model, rows))
     if not new.any():
         raise InputError(
             f"The champion, or a version that carries on from it, has already learned all {len(rows):,} rows "
@@ -46,6 +52,14 @@ def new_rows(model: ListingModel, rows: pd.DataFrame) -> pd.DataFrame:
         )
     model.encoder.encode(rows[new])  # refuses text among numbers
     return rows[new]
+
+
+def _recognisable(model: ListingModel, rows: pd.DataFrame) -> np.ndarray:
+    """Mark the rows that their attributes identify. Without times, any earlier row could look the same."""
+    if has_times(rows) or model.memory.has_times:
+        return recognisable_rows(rows, model.seen.attributes)
+    x, y = known_rows(model, rows, model.encoder)
+    return recognisable(x, np.expm1(y).round(6), len(model.seen.fingerprints))[-len(rows) :]
 
 
 def known_rows(model: ListingModel, rows: pd.DataFrame, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:

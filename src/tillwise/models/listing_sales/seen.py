@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tillwise.errors import InputError
 from tillwise.models.listing_sales.encoder import Attribute, read
 from tillwise.models.listing_sales.spec import KEYS
 
@@ -24,20 +23,27 @@ class SeenRows:
         keys = [key for key in KEYS if key in rows and rows[key].count()]
         return cls(attributes, keys, np.empty(0, np.uint64))
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that a fingerprint is made of, beside sales."""
+        return [*self.keys, *(attribute.name for attribute in self.attributes)]
+
     def including(self, rows: pd.DataFrame) -> Self:
         return replace(self, fingerprints=np.concatenate([self.fingerprints, self._hash(rows)]))
 
-    def is_new(self, rows: pd.DataFrame) -> np.ndarray:
-        """Mark the rows not yet learned. They may be the whole stream, its latest part, or only new ones."""
-        require(rows, [*self.keys, *(attribute.name for attribute in self.attributes)])
+    def is_new(self, rows: pd.DataFrame, recognisable: np.ndarray) -> np.ndarray:
+        """Mark the rows not yet learned. They may be the whole stream, its latest part, or only new ones.
+
+        A row that is `recognisable` by its attributes is new only once, as if it had an id.
+        """
         given, learned = self._hash(rows), self.fingerprints
         # A row that was learned twice accounts for two of its copies, and a third is new.
         copy_number = pd.Series(given).groupby(given).cumcount().to_numpy()
         new = copy_number >= pd.Series(learned).value_counts().reindex(given, fill_value=0).to_numpy()
-        if self.keys or (~new).sum() == len(learned):
-            return new
-        # Without an id or a time, two listings can look the same. Only their order shows a true overlap.
-        return np.arange(len(given)) >= _overlap(learned, given)
+        if not self.keys and (~new).sum() < len(learned):
+            # Without an id or a time, two listings can look the same. Only their order shows a true overlap.
+            new = np.where(recognisable, new, np.arange(len(given)) >= _overlap(learned, given))
+        return new & ~(recognisable & rows.duplicated().to_numpy())
 
     def _hash(self, rows: pd.DataFrame) -> np.ndarray:
         # Single precision, so that a file saved again with fewer digits still matches.
@@ -45,15 +51,6 @@ class SeenRows:
         # Bits are hashed, and NaN and zero each have more than one pattern.
         content = pd.DataFrame(np.where(np.isnan(numbers), np.inf, numbers + 0), rows.index)
         return pd.util.hash_pandas_object(content.join(rows[self.keys]), index=False).to_numpy()
-
-
-def require(rows: pd.DataFrame, columns: list[str]) -> None:
-    """Refuse to resume on rows that lack one of these columns."""
-    if absent := [name for name in columns if name not in rows]:
-        raise InputError(
-            f"listings has no column '{absent[0]}', which the champion was trained with. "
-            "Add it, or train afresh without resume."
-        )
 
 
 def _overlap(learned: np.ndarray, given: np.ndarray) -> int:
