@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 from tillwise.data.sample.shop import Shop
+from tillwise.data.state import State
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.product_segments.dataset import SegmentsDataset
+from tillwise.models.product_segments.model import SegmentsModel
 from tillwise.models.product_segments.settings import SWEPT_K, SegmentSettings
 from tillwise.models.product_segments.trainer import SegmentsTrainer
 from tillwise.report.blocks import Grid
@@ -23,6 +25,13 @@ def planted(groups=5, rows=600, spread=0.12, seed=0):
     logs = np.random.default_rng(seed).normal(profiles[np.arange(rows) % groups], spread)
     metrics = pd.DataFrame(np.exp(logs) * [400, 30, 0.02, 60], columns=METRICS)
     return metrics.assign(product_id=pd.array([f"P{number:04d}" for number in range(rows)], dtype="str"))
+
+
+def in_first_format(model):
+    state = State.of(model)
+    frames = {"space": state.frames["space"].drop(columns="donors"), "segments": state.frames["segments"]}
+    arrays = {name: state.arrays[name] for name in ("centres", "history")}
+    return SegmentsModel.from_state(State(frames, arrays, {"screen": state.facts["screen"]}), 2)
 
 
 def grids(evaluation):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from tests.models.product_segments.conftest import METRICS, Run, grids, planted, swept_k
+from tests.models.product_segments.conftest import METRICS, Run, grids, in_first_format, planted, swept_k
 from tests.release.keep_bundles import KEPT
 from tillwise.data.read import read_table
 from tillwise.data.state import State
@@ -18,13 +18,6 @@ from tillwise.models.stored import StoredModel, load_dataset
 @pytest.fixture(scope="module")
 def champion():
     return Run(planted(), k=5)
-
-
-def in_first_format(model):
-    state = State.of(model)
-    frames = {name: state.frames[name] for name in ("space", "segments")}
-    arrays = {name: state.arrays[name] for name in ("centres", "history")}
-    return SegmentsModel.from_state(State(frames, arrays, {"screen": state.facts["screen"]}), 2)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,4 +1,4 @@
-"""The compiled loops: Lloyd's step and the move for a whole swarm, and exact sums for one partition.
+"""The compiled loops: Lloyd's step and the move for a whole swarm, exact sums for one partition, and imputing.
 
 Nearly all of the model's time is spent in Lloyd's step, so its layout serves the CPU's vector units: single
 precision, a metric's values side by side, and rows in blocks that stay in cache while every particle visits
@@ -242,3 +242,33 @@ def hartigan_pass(points: np.ndarray, labels: np.ndarray, centres: np.ndarray, s
                 centres[old, j] -= (points[i, j] - centres[old, j]) / sizes[old]
                 centres[new, j] += (points[i, j] - centres[new, j]) / sizes[new]
     return moved
+
+
+@numba.njit(cache=True)
+def _keep_nearest(distances: np.ndarray, values: np.ndarray, kept: np.ndarray) -> None:
+    least, furthest = np.full(len(kept), np.inf), 0
+    for d in range(len(distances)):
+        if distances[d] < least[furthest] and not np.isnan(values[d]):
+            least[furthest], kept[furthest] = distances[d], values[d]
+            furthest = least.argmax()
+
+
+@numba.njit(cache=True)
+def nearest_donors(points: np.ndarray, donors: np.ndarray, given: np.ndarray, found: np.ndarray) -> None:
+    """For each blank in `points`, fill a row of `found` with what the nearest donors give for that metric.
+
+    Distances are over the metrics that the point has. `donors` are points too, but with a row for each
+    metric, as `given` has. A donor with nothing to give is passed over.
+    """
+    distances, blank = np.empty(donors.shape[1]), 0
+    for i in range(len(points)):
+        for d in range(len(distances)):
+            distances[d] = 0
+        for j in range(len(donors)):
+            if not np.isnan(points[i, j]):
+                for d in range(len(distances)):
+                    distances[d] += (points[i, j] - donors[j, d]) ** 2
+        for j in range(len(donors)):
+            if np.isnan(points[i, j]):
+                _keep_nearest(distances, given[j], found[blank])
+                blank += 1

@@ -1,6 +1,5 @@
 """Decides whether the champion's segments still suit the data, and fits their centres to it if they do."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +69,7 @@ def _follow(
     champion: SegmentsModel, dataset: SegmentsDataset, settings: SegmentSettings
 ) -> Continuation | str:
     """Move the champion's centres no further than the data demands, or say how it has changed."""
-    held = replace(dataset, preprocessor=champion.preprocessor)
+    held = dataset.in_space(champion.preprocessor)
     labels = nearest(held.points, champion.centres)
     if change := _changed_metric(champion, dataset, held, labels) or _lost_segment(champion, labels):
         return change
@@ -121,7 +120,7 @@ def _same_settings(
     weight, entropy = theirs.weight[theirs.weight > 0], settings.weighting == "entropy"
     bounded = theirs.weight
     if entropy and settings.flag_limit:
-        scaled = theirs.scale(replace(dataset, preprocessor=theirs).values)
+        scaled = theirs.scale(dataset.in_space(theirs).values)
         bounded = bound_flags(theirs.weight, scaled, settings.flag_limit)
     logged = [set(np.compress(each.log_unit > 0, each.metrics)) for each in (ours, theirs)]
     return {
@@ -137,7 +136,7 @@ def _changed_metric(
     champion: SegmentsModel, dataset: SegmentsDataset, held: SegmentsDataset, labels: np.ndarray
 ) -> str:
     """Name a metric that the champion's scale no longer suits. `held` is `dataset` in that space."""
-    space, rows = champion.preprocessor, len(labels)
+    space, rows = held.preprocessor, len(labels)
     variance = dict(zip(dataset.preprocessor.metrics, dataset.points.var(axis=0), strict=True))
     now = space.scale(held.values)
     if champion.members:
@@ -166,7 +165,7 @@ def _changed_metric(
 def first_spread(champion: SegmentsModel, held: SegmentsDataset) -> list[float]:
     """Give each scaled metric's spread when the space was made. For the first format, today's stands in."""
     values = champion.member_values if champion.members else held.values
-    return champion.first_spread or _spread(champion.preprocessor.scale(values)).tolist()
+    return champion.first_spread or _spread(held.preprocessor.scale(values)).tolist()
 
 
 def _spread(scaled: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The products to cluster: chooses the metrics, leaves out outliers and fits the preprocessing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -10,7 +10,7 @@ import pandas as pd
 from tillwise.data.frames import IN_PERCENT, Remarks, limit_columns, require_columns
 from tillwise.data.sample.catalog import product_metrics
 from tillwise.data.sample.shop import Shop
-from tillwise.data.state import Stored
+from tillwise.data.state import State, Stored
 from tillwise.errors import InputError
 from tillwise.models.contract import Dataset, Tables
 from tillwise.models.product_segments.preprocessing import Outliers, Preprocessor, values_of
@@ -30,6 +30,10 @@ class SegmentsDataset(Dataset):
     preprocessor: Annotated[Preprocessor, Stored("space", as_frame=True)]
     name_column: str | None  # shown beside the ids of typical products
     in_percent: list[str] = field(default_factory=list)  # the columns that were written with %
+
+    @classmethod
+    def migrate(cls, state: State) -> State:
+        return Preprocessor.migrate(state)
 
     @classmethod
     def from_tables(cls, tables: Tables, settings: DataSettings) -> Self:
@@ -56,6 +60,12 @@ class SegmentsDataset(Dataset):
     @classmethod
     def sample(cls, shop: Shop) -> Tables:
         return {"products": product_metrics(shop)}
+
+    def in_space(self, preprocessor: Preprocessor) -> Self:
+        """Give the same products under a version's scales, weights and, if it has any, donors."""
+        return replace(
+            self, preprocessor=preprocessor.with_donors(values_of(self.kept, preprocessor.metrics))
+        )
 
     def examples(self) -> dict[str, Tables]:
         return {"segment": {"products": self.kept[["product_id", *self.outliers.columns]].head(5)}}
@@ -117,7 +127,7 @@ def _note_blanks_and_constants(preprocessor: Preprocessor, values: np.ndarray, r
         if missing := np.isnan(values[:, j]).sum():
             remarks.note(
                 f"'{name}' is missing for {missing:,} of {len(values):,} products, "
-                f"and taken as its median, {preprocessor.median[j]:.6g}."
+                "and is taken from the products most like each."
             )
         if preprocessor.span[j] == 0:
             remarks.note(f"'{name}' is the same for every product, so its weight is 0.")

@@ -86,7 +86,7 @@ class SegmentsModel(Model):
 
     @classmethod
     def migrate(cls, state: State) -> State:
-        nobody = Members.of().rows
+        state, nobody = Preprocessor.migrate(state), Members.of().rows
         return State(
             state.frames | {"member_rows": nobody, "previous_rows": nobody, "causes": pd.DataFrame()},
             state.arrays | {"member_values": np.empty((0, len(state.frames["space"])))},

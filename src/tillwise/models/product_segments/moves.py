@@ -41,7 +41,9 @@ def causes(champion: SegmentsModel, dataset: SegmentsDataset, centres: np.ndarra
     start, end = space.transform(before), dataset.points[known]
     left, joined = nearest(start, centres), nearest(end, centres)
     moved = np.flatnonzero(left != joined)
-    metric = ((end - start)[moved] * (centres[joined[moved]] - centres[left[moved]])).argmax(axis=1)
+    pulls = (end - start)[moved] * (centres[joined[moved]] - centres[left[moved]])
+    pulls[np.isnan(before[moved]) & np.isnan(after[moved])] = -np.inf  # a blank only follows the others
+    metric = pulls.argmax(axis=1)
     columns = {
         "product_id": dataset.kept["product_id"].array[known[moved]],
         "moved_by": pd.array(space.metrics, dtype="str")[metric],

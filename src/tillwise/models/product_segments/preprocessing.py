@@ -9,11 +9,14 @@ from typing import Annotated, Self
 import numpy as np
 import pandas as pd
 
-from tillwise.data.state import Stored
+from tillwise.data.state import State, Stored
 from tillwise.errors import InputError
+from tillwise.models.product_segments._kernels import by_rows, nearest_donors
 from tillwise.models.product_segments.settings import DataSettings
 from tillwise.preprocessing.entropy import bound_flags, entropy_weights
 from tillwise.preprocessing.scaling import Scaler, signed_log1p
+
+_DONORS, _NEIGHBOURS = 1000, 7
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,22 @@ class Preprocessor:
     """Imputes, logs, scales and weights the metrics. Each field has an entry for each of them."""
 
     metrics: Annotated[list[str], Stored("metric")]
-    median: np.ndarray  # stands in for a missing value
+    median: np.ndarray  # stands in for a blank that no donor fills
     log_unit: np.ndarray  # 0 for a metric that is not logged
     low: np.ndarray
     span: np.ndarray  # 0 for a constant metric
     weight: np.ndarray
+    donors: list[
+        np.ndarray
+    ]  # the values of a sample of products, which fill blanks; none in the first format
+
+    @staticmethod
+    def migrate(state: State) -> State:
+        """Bring the preprocessor of a stored model or dataset up from the first format."""
+        space = state.frames["space"]
+        return replace(
+            state, frames=state.frames | {"space": space.assign(donors=[np.empty(0)] * len(space))}
+        )
 
     @classmethod
     def fit(cls, metrics: list[str], values: np.ndarray, settings: DataSettings) -> Self:
@@ -89,23 +103,47 @@ class Preprocessor:
                 "Every metric in products is the same for all products, so nothing sets them apart. "
                 "Add a numeric column that varies."
             )
-        equal = cls(metrics, median, log_unit, low, span, (span > 0) / np.count_nonzero(span))
-        if settings.weighting == "equal":
-            return equal
-        return equal.weighted_by_entropy(values, settings.flag_limit)
+        equal = (span > 0) / np.count_nonzero(span)
+        space = cls(metrics, median, log_unit, low, span, equal, list(values[:0].T))
+        if settings.weighting == "entropy":
+            space = space.weighted_by_entropy(values, settings.flag_limit)
+        return space.with_donors(values)
+
+    def with_donors(self, values: np.ndarray) -> Self:
+        """Take an even sample of these products to fill blanks from, unless there is one already."""
+        if len(self.donors[0]):
+            return self
+        order = np.argsort(self._scale_by_medians(values) @ self.weight)  # so that the file's has no say
+        chosen = order[np.linspace(0, len(order) - 1, min(len(order), _DONORS), dtype=int)]
+        # Shuffled, since the first of several donors that are as near is the one taken.
+        return replace(self, donors=list(np.random.default_rng(0).permutation(values[chosen]).T))
 
     def weighted_by_entropy(self, values: np.ndarray, flag_limit: float | None) -> Self:
         """Give the same scales with entropy weights, which are the paper's if there is no `flag_limit`."""
-        scaled = self.scale(values)
+        scaled = self._scale_by_medians(values)  # the nearest donors depend on the weights
         weight = entropy_weights(scaled)  # (2) to (5)
         return replace(self, weight=bound_flags(weight, scaled, flag_limit) if flag_limit else weight)
 
     def impute(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), self.median, values)
+        """Fill a product's blanks from the donors that are nearest to it on the metrics that it has."""
+        if not (blank := np.isnan(values)).any():
+            return values
+        rows, given = blank.any(axis=1), np.array(self.donors, float)
+        points, donors = (
+            self._scale_by_medians(each) * np.sqrt(self.weight) for each in (values[rows], given.T)
+        )
+        points[blank[rows]] = np.nan
+        found = np.full((blank.sum(), _NEIGHBOURS), np.nan)
+        nearest_donors(by_rows(points), by_rows(donors.T), by_rows(given), found)
+        # The middle one is a value that some product has. A mean could fall between two groups, in a third.
+        middle = (np.isfinite(found).sum(axis=1) - 1) // 2
+        filled = values.copy()
+        filled[blank] = np.sort(found)[np.arange(len(found)), middle]
+        return np.where(np.isnan(filled), self.median, filled)
 
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Give z, from 0 to 1 on the fitted rows (§1.1). Standardising first would cancel out."""
-        return self._scaler.transform(self.impute(values)) * (self.span > 0)
+        return self._scale_by_medians(self.impute(values))
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Give the points √ω z, so that squared Euclidean distance is Σ_j ω_j (z_j − c_j)²."""
@@ -114,6 +152,9 @@ class Preprocessor:
     def inverse_transform(self, points: np.ndarray) -> np.ndarray:
         """Put points back in the user's units."""
         return self._scaler.inverse_transform(points / np.sqrt(np.where(self.weight > 0, self.weight, 1)))
+
+    def _scale_by_medians(self, values: np.ndarray) -> np.ndarray:
+        return self._scaler.transform(np.where(np.isnan(values), self.median, values)) * (self.span > 0)
 
     @property
     def _scaler(self) -> Scaler:

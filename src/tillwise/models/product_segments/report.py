@@ -152,7 +152,7 @@ class SegmentsReport:
         if logged := [preprocessor.metrics[j] for j in np.flatnonzero(preprocessor.log_unit)]:
             words.append(f"These have a long tail, and are first put on a log scale: {', '.join(logged)}.")
         if model.lineage.carried_on:
-            words.append("The scales, the weights and the medians that fill blanks are the champion's.")
+            words.append("The scales, the weights and the products that fill blanks are the champion's.")
         weights = pd.Series(preprocessor.weight, preprocessor.metrics)
         if len(weights) > 2 and weights.max() > 0.5:
             words.append(

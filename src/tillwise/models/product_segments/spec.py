@@ -26,7 +26,7 @@ OUTPUTS = (
         blanks=True,
     ),
     Column("left_out_reason", "text", "Why the product has no segment.", blanks=True),
-    Column("imputed_metrics", "number", "How many of its metrics were missing and taken as the median."),
+    Column("imputed_metrics", "number", "How many of its metrics were blank, and so were estimated."),
 )
 MEASURES = (
     Measure("silhouette", "separation of the segments", ".3f"),

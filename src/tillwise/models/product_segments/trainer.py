@@ -49,7 +49,7 @@ class SegmentsTrainer(Trainer[SegmentsDataset, SegmentSettings, SegmentsModel]):
             return held_out
         continuation, account = carry_on(champion, dataset, settings)
         if continuation:
-            dataset, (centres, numbers) = replace(dataset, preprocessor=champion.preprocessor), continuation
+            dataset, (centres, numbers) = dataset.in_space(champion.preprocessor), continuation
         elif (matched := moves.numbers_after(champion, dataset.kept, held_out.labels(dataset.kept))) is None:
             return replace(held_out, lineage=Lineage(account=account))
         else:
