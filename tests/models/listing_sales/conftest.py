@@ -1,6 +1,7 @@
 import pytest
 
-from tillwise.data.read import read_frame
+from tests.models.rendering import rendered, unrendered  # noqa: F401
+from tillwise.data.read import read_frame, read_table
 from tillwise.data.sample.shop import Shop
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.listing_sales.dataset import ListingDataset
@@ -15,9 +16,19 @@ def typed():
     return lambda raw: read_frame(raw, "listings", SPEC.tables[0]).frame
 
 
-@pytest.fixture
-def listings(typed):
+@pytest.fixture(scope="session")
+def sample_listings(typed):
     return typed(ListingDataset.sample(Shop(scale=0.2))["listings"])
+
+
+@pytest.fixture
+def listings(sample_listings):
+    return sample_listings.copy()
+
+
+@pytest.fixture(scope="session")
+def shopee(real_data):
+    return read_table(str(real_data / "shopee_listings" / "listings.csv"), SPEC.tables[0]).frame
 
 
 @pytest.fixture

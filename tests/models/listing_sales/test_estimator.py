@@ -10,7 +10,7 @@ from river import evaluate, metrics
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mean_absolute_error, r2_score
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.utils.validation import check_is_fitted
 
 from tillwise.errors import InputError
@@ -105,21 +105,19 @@ def test_set_params_forgets_the_rows_unless_it_is_refused(listings):
 
 
 @pytest.mark.parametrize("form", ["frame", "numbers", "objects"])
-@pytest.mark.parametrize(
-    ("scoring", "score"),
-    [(None, r2_score), ("neg_mean_absolute_error", lambda *pair: -mean_absolute_error(*pair))],
-)
-def test_cross_validation_equals_fitting_each_fold(listings, form, scoring, score):
+def test_cross_validation_equals_fitting_each_fold(listings, form):
     x, y = listings[:240].drop(columns=["sales", "listing_id", "observed_at"]), listings["sales"][:240]
     x = x.select_dtypes("number") if form == "numbers" else x
     expected = []
     for train, test in KFold(3).split(x):
         model = OnlineRBF(warmup=100)
         model.learn_many(x.iloc[train], y.iloc[train])
-        expected.append(score(y.iloc[test], model.predict(x.iloc[test])))
+        pair = y.iloc[test], model.predict(x.iloc[test])
+        expected.append([r2_score(*pair), -mean_absolute_error(*pair)])
     given = (x, y) if form == "frame" else (x.to_numpy(), y.to_numpy())
-    scores = cross_val_score(OnlineRBF(warmup=100), *given, cv=3, scoring=scoring, error_score="raise")
-    np.testing.assert_allclose(scores, expected)
+    scoring = {"own": OnlineRBF.score, "named": "neg_mean_absolute_error"}
+    scores = cross_validate(OnlineRBF(warmup=100), *given, cv=3, scoring=scoring, error_score="raise")
+    np.testing.assert_allclose(np.column_stack([scores["test_own"], scores["test_named"]]), expected)
 
 
 def test_a_grid_search_finds_the_better_settings(listings):

@@ -2,14 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tillwise.data.read import read_table
 from tillwise.data.sample.shop import Shop
 from tillwise.errors import InputError
+from tillwise.models.contract import Callbacks
 from tillwise.models.listing_sales.dataset import ListingDataset
 from tillwise.models.listing_sales.encoder import leaks_among
 from tillwise.models.listing_sales.estimator import OnlineRBF
 from tillwise.models.listing_sales.settings import ListingSettings
-from tillwise.models.listing_sales.spec import SPEC
 
 
 def revenue(rows):
@@ -48,12 +47,7 @@ LEAKS = {
 }
 
 
-@pytest.fixture
-def shopee(real_data):
-    return read_table(str(real_data / "shopee_listings" / "listings.csv"), SPEC.tables[0]).frame
-
-
-@pytest.fixture(params=["shop", "shopee"])
+@pytest.fixture(scope="module", params=["shop", "shopee"])
 def honest(request, typed):
     if request.param == "shopee":
         rows = request.getfixturevalue("shopee")
@@ -118,13 +112,14 @@ def test_shopee_scores_with_revenue_as_it_does_without(shopee, evaluate):
     assert "Left out for giving sales away: 'revenue'." in result.headline
 
 
-def test_a_leak_is_named_and_is_learned_only_if_trusted(listings, train, evaluate):
+def test_a_leak_is_named_and_is_learned_only_if_trusted(listings, train):
     rows = listings.assign(revenue=revenue(listings))
     trainer, trained = train(rows)
     assert "'revenue' of listings is not used: together with 'price'" in trainer.dataset.remarks.notes[0]
     assert trained.final.learned_columns("listings") == train(listings)[1].final.learned_columns("listings")
-    assert {"revenue", "price"} <= set(train(rows, trust=["revenue"])[1].final.learned_columns("listings"))
-    assert "Take care: 'revenue' is trusted" in evaluate(rows, trust=["revenue"]).headline
+    trainer, trusting = train(rows, trust=["revenue"])
+    assert {"revenue", "price"} <= set(trusting.final.learned_columns("listings"))
+    assert "Take care: 'revenue' is trusted" in trainer.evaluate(trusting, Callbacks()).headline
 
 
 @pytest.mark.parametrize("kind", ["revenue", "label", "stock left"])

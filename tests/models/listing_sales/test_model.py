@@ -18,6 +18,7 @@ def test_resuming_equals_one_unbroken_run(listings, train, first_given, dropped)
     attributes = listings.columns.drop(["observed_at", "listing_id"])
     rows.loc[[300, 450, 451], attributes] = rows.loc[[7, 7, 7], attributes].to_numpy()
     unbroken = train(rows, warmup=100, **memory)[1].final
+    assert len(unbroken.seen.fingerprints) == (597 if "listing_id" in dropped else 600)
     champion = train(rows[:400], warmup=100, **memory)[1].final
     resumed = train(rows[first_given:], champion, resume="champion")[1].final
     np.testing.assert_array_equal(resumed.seen.fingerprints, unbroken.seen.fingerprints)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tillwise.data.read import read_table
 from tillwise.data.sample.shop import Shop
 from tillwise.errors import InputError
 from tillwise.models.contract import Callbacks
 from tillwise.models.listing_sales.dataset import ListingDataset
 from tillwise.models.listing_sales.evaluation import accuracy, importance
+from tillwise.models.listing_sales.resuming import new_rows
 from tillwise.models.listing_sales.settings import ListingSettings
 from tillwise.models.listing_sales.spec import SPEC
 from tillwise.models.listing_sales.trainer import ListingTrainer
@@ -17,9 +17,8 @@ from tillwise.models.listing_sales.warmup import Hyperparameters
 from tillwise.models.noise import paired_margin
 
 
-def test_accuracy_and_coverage_on_shopee(real_data, evaluate):
-    rows = read_table(str(real_data / "shopee_listings" / "listings.csv"), SPEC.tables[0]).frame
-    result = evaluate(rows)
+def test_accuracy_and_coverage_on_shopee(shopee, evaluate, rendered):
+    result = evaluate(shopee)
     assert len(result.predictions) == 2449
     assert result.metrics["rmsle"] <= 0.70
     assert result.metrics["holdout_rmsle"] <= 0.69 and result.checks[0].passed
@@ -36,6 +35,15 @@ def test_it_finds_what_the_sample_shop_plants(typed, train):
     shares = importance(final.new_learner(), final.x, seed=0)
     assert (shares.index[0], shares.index[-1]) == ("favourites", "images")
     assert result.metrics["rmsle"] < 0.8 * result.baselines["never_updated"]["rmsle"]
+
+
+def test_a_short_stream_with_seasons_beats_the_simple_baselines_and_its_scores_agree(
+    listings, train, rendered
+):
+    trainer, trained = train(listings)
+    result = trainer.evaluate(trained, Callbacks())
+    simple = [result.baselines[name]["rmsle"] for name in SPEC.objectives[0].simple_baselines]
+    assert result.metrics["rmsle"] < min(simple)
     assert result.metrics == accuracy(result.predictions)
     tested = trainer.test(trained.settings, trained.held_out, Callbacks())
     assert tested == (result.metrics, result.replicates["model"])
@@ -55,6 +63,7 @@ def test_refit_skips_ahead_to_where_a_replay_ends(typed, train, memory):
 
 @pytest.mark.parametrize("mode", ["auto", "window"])
 def test_nothing_is_known_before_it_arrives(listings, evaluate, mode):
+    listings = listings[:460]
     changed = listings.copy()
     changed.loc[400:, "sales"] *= 50
     changed.loc[401:, "price"] *= 50
@@ -68,13 +77,6 @@ def test_the_sweep_sees_only_the_warm_up(listings, train):
     changed.loc[180:, ["sales", "price"]] = 1.0
     usual, other = (train(rows)[0].validate(settings, "rmsle", Callbacks()) for rows in (listings, changed))
     assert usual == other
-
-
-def test_a_short_stream_with_seasons_does_not_trail_the_simple_baselines(listings, evaluate):
-    result = evaluate(listings)
-    assert result.metrics["rmsle"] < min(
-        result.baselines[name]["rmsle"] for name in SPEC.objectives[0].simple_baselines
-    )
 
 
 def test_a_rows_place_counts_only_where_it_stands_for_time(listings, train):
@@ -100,8 +102,7 @@ def test_a_stray_date_is_left_out_and_later_rows_are_still_new(listings, train, 
     trainer, trained = train(mistyped, champion, resume=resume)
     ((reason, count),) = trainer.dataset.remarks.left_out["listings"].items()
     assert "dated far from" in reason and count == 1
-    trainer, trained = train(listings[500:], trained.final, resume="champion")
-    assert len(trainer.evaluate(trained, Callbacks()).predictions) == 100
+    assert len(new_rows(trained.final, listings[500:])) == 100
 
 
 def test_the_paper_variant_passes_through_the_rows_that_it_holds(listings, train):
@@ -110,7 +111,7 @@ def test_the_paper_variant_passes_through_the_rows_that_it_holds(listings, train
     np.testing.assert_allclose(predicted, listings["sales"][-100:], atol=1e-3)
 
 
-def test_a_shop_that_sold_nothing_gets_zeros_and_no_error_rate(listings, evaluate):
+def test_a_shop_that_sold_nothing_gets_zeros_and_no_error_rate(listings, evaluate, rendered):
     result = evaluate(listings[:30].assign(sales=0.0))
     assert result.metrics == {"rmsle": 0, "mae": 0, "zero_sales_rows": 10, "interval_coverage": 1}
 

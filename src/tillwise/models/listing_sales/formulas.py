@@ -102,7 +102,7 @@ def _candidates(
 def _discounts(numbers: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Give log(1 − d) for each column d that could be a share or a percentage. A blank takes nothing off."""
     shares = np.nan_to_num(numbers) / np.where((numbers > 1).any(axis=0), 100, 1)
-    return [(column, _log(1 - d)) for column, d in enumerate(shares.T) if 0 <= d.min() and d.max() <= 1]
+    return [(column, _log(1 - d)) for column, d in enumerate(shares.T) if d.min() >= 0 and d.max() <= 1]
 
 
 def _log(values: np.ndarray) -> np.ndarray:

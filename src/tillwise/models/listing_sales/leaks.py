@@ -147,7 +147,7 @@ def _is_multiple(values: np.ndarray, sales: np.ndarray) -> bool:
 
 
 def _follows(values: np.ndarray, sales: np.ndarray, limit: float) -> bool:
-    """Say whether sales rise or fall with the values: within `limit` in ranks or logs, or exactly in any way."""
+    """Say whether sales move with the values, to `limit` in ranks or logs, or exactly in any way."""
     ranks, logs = (_ranks(values), _ranks(sales)), np.log([values[values > 0], sales[values > 0]])
     return min(unexplained(*ranks), unexplained(*logs)) < limit or _steps(*ranks)[1] < _EXACT
 

@@ -1,4 +1,4 @@
-"""The compiled loops: Lloyd's step and the move for a whole swarm, exact sums for one partition, and imputing.
+"""The compiled loops: Lloyd's step and the move for a swarm, exact sums for one partition, and imputing.
 
 Nearly all of the model's time is spent in Lloyd's step, so its layout serves the CPU's vector units: single
 precision, a metric's values side by side, and rows in blocks that stay in cache while every particle visits
