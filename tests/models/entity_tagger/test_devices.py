@@ -13,24 +13,34 @@ from tillwise.models.entity_tagger.dataset import TaggerDataset
 from tillwise.models.entity_tagger.trainer import TaggerTrainer
 
 
+@pytest.fixture(scope="module")
+def few_queries(queries):
+    """Every call costs more on the fake GPU, and three batches make each of them."""
+    sentences = {name: queries[name]["sentence"] for name in ("train", "dev", "test")}
+    return queries | {name: queries[name][ids.isin(ids.unique()[:70])] for name, ids in sentences.items()}
+
+
+@pytest.fixture(scope="module")
+def dataset(few_queries, quick):
+    return TaggerDataset.from_tables(few_queries, quick)
+
+
 @pytest.mark.parametrize("fine_tune", [True, False])
-def test_a_gpu_trains_the_tagger_that_a_cpu_does(query_dataset, quick, fine_tune):
-    settings, trainer = (
-        quick.model_copy(update={"epochs": 1, "fine_tune": fine_tune}),
-        TaggerTrainer(query_dataset),
-    )
+def test_a_gpu_trains_the_tagger_that_a_cpu_does(dataset, quick, fine_tune):
+    settings, trainer = quick.model_copy(update={"epochs": 1, "fine_tune": fine_tune}), TaggerTrainer(dataset)
     expected = trainer.fit(settings.model_copy(update={"device": "cpu"}), Callbacks())
     with fake_gpu():
         tagger = trainer.fit(settings, Callbacks())
     assert (tagger.device, tagger.fine_tuned) == ("cuda", fine_tune)
-    texts = {"texts": query_dataset.texts.head(40)}
-    pd.testing.assert_frame_equal(tagger.predict("spans", texts), expected.predict("spans", texts), atol=1e-3)
+    found, wanted = (each.predict("spans", {"texts": dataset.texts.head(40)}) for each in (tagger, expected))
+    assert len(wanted) > 10
+    pd.testing.assert_frame_equal(found, wanted, atol=1e-3)
 
 
-def test_features_and_a_whole_trial_stay_on_the_gpu(queries, quick):
+def test_features_and_a_whole_trial_stay_on_the_gpu(few_queries, quick):
     settings = quick.model_copy(update={"epochs": 1})
     with fake_gpu() as gpu:
-        TaggerTrainer(TaggerDataset.from_tables(queries, settings)).validate(settings, "f1", Callbacks())
+        TaggerTrainer(TaggerDataset.from_tables(few_queries, settings)).validate(settings, "f1", Callbacks())
     assert {"linear", "gru"} <= gpu.on_gpu - gpu.on_cpu
 
 

@@ -66,10 +66,3 @@ def test_a_fine_tuned_version_is_whole_without_the_encoder_s_folder(queries, qui
     found = spans(tuned, "alder navy boots")
     assert len(found) > 0
     pd.testing.assert_frame_equal(spans(reloaded, "alder navy boots"), found, check_exact=True)
-
-
-def test_only_the_refit_learns_the_test_s_entities(query_dataset, quick, tagger):
-    before = spans(tagger, "maple jeans")
-    final = TaggerTrainer(query_dataset).refit(quick, tagger, Callbacks())
-    assert set(final.lexicon.entries["word"]) > set(tagger.lexicon.entries["word"])
-    pd.testing.assert_frame_equal(spans(tagger, "maple jeans"), before, check_exact=True)

@@ -5,7 +5,9 @@ from tillwise.data.read import read_frame, read_table
 from tillwise.data.sample.shop import BRANDS, Shop
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.entity_tagger.dataset import TaggerDataset
+from tillwise.models.entity_tagger.evaluation import compare
 from tillwise.models.entity_tagger.spec import SPEC
+from tillwise.models.entity_tagger.text import with_texts
 from tillwise.models.entity_tagger.trainer import TaggerTrainer
 from tillwise.models.noise import paired_margin
 
@@ -70,13 +72,21 @@ def test_it_finds_new_brands_after_training_on_a_few_that_repeat(queries, quick)
     rare = train["tag"].eq("B-brand") & ~train["token"].str.title().isin(BRANDS)
     repeating = train[~rare.groupby(train["sentence"]).transform("any")]
     dataset = TaggerDataset.from_tables({"train": repeating, "test": queries["test"]}, quick)
-    rows = evaluate(dataset, quick, TaggerTrainer(dataset).fit(quick, Callbacks())).predictions
+    tagger, test = TaggerTrainer(dataset).fit(quick, Callbacks()), dataset.split("test")
+    rows = with_texts(
+        compare(tagger.spans(list(map(tagger.instance, test.passages))), test.spans), dataset.texts
+    )
     new = rows[rows["actual"] & rows["label"].eq("brand") & ~rows["text"].str.title().isin(BRANDS)]
     assert len(new) > 10 and new["predicted"].mean() > 0.7
 
 
-def test_fit_all_scores_no_dev_and_gives_the_refit_s_weights(query_dataset, quick, tagger):
-    trainer, curves = TaggerTrainer(query_dataset), []
-    direct = trainer.fit_all(quick, Callbacks(curve=lambda _, values: curves.append(set(values))))
-    assert set.union(*curves) == {"train_loss"}
-    np.testing.assert_equal(direct.head_weights, trainer.refit(quick, tagger, Callbacks()).head_weights)
+def test_only_the_refit_learns_the_test_s_entities_and_fit_all_equals_it(query_dataset, quick):
+    trainer, settings, curves = TaggerTrainer(query_dataset), quick.model_copy(update={"epochs": 2}), []
+    tested, texts = trainer.fit(settings, Callbacks()), {"texts": query_dataset.texts.head(10)}
+    before = tested.predict("spans", texts)
+    final = trainer.refit(settings, tested, Callbacks())
+    assert len(before) and tested.predict("spans", texts).equals(before)
+    assert set(final.lexicon.entries["word"]) > set(tested.lexicon.entries["word"])
+    direct = trainer.fit_all(settings, Callbacks(curve=lambda _, values: curves.append(set(values))))
+    assert set.union(*curves) == {"train_loss"}  # it scores no dev
+    np.testing.assert_equal(direct.head_weights, final.head_weights)

@@ -2,12 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.models.rendering import rendered, unrendered  # noqa: F401
+from tillwise.data.read import read_table
 from tillwise.data.sample.shop import Shop
 from tillwise.data.state import State
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.product_segments.dataset import SegmentsDataset
 from tillwise.models.product_segments.model import SegmentsModel
 from tillwise.models.product_segments.settings import SWEPT_K, SegmentSettings
+from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.models.product_segments.trainer import SegmentsTrainer
 from tillwise.report.blocks import Grid
 
@@ -17,6 +20,11 @@ METRICS = ["visitors", "order_value", "return_rate", "dwell_time"]
 @pytest.fixture
 def products():
     return SegmentsDataset.sample(Shop())["products"]
+
+
+@pytest.fixture(scope="session")
+def online_retail(real_data):
+    return read_table(str(real_data / "online_retail/product_metrics.csv"), PRODUCTS).frame
 
 
 def planted(groups=5, rows=600, spread=0.12, seed=0):
@@ -62,6 +70,9 @@ class Run:
 
     def score(self, products):
         return self.model.predict("segment", {"products": products})
+
+    def test(self):
+        return self.trainer.test(self.settings, self.held_out, self.callbacks)
 
     def evaluate(self):
         trained = Trained(self.settings, self.held_out, self.model)

@@ -8,10 +8,8 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from tests.models.product_segments.conftest import METRICS, Run, grids, in_first_format, planted, swept_k
 from tests.release.keep_bundles import KEPT
-from tillwise.data.read import read_table
 from tillwise.data.state import State
 from tillwise.models.product_segments.model import SegmentsModel
-from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.models.stored import StoredModel, load_dataset
 
 
@@ -21,8 +19,8 @@ def champion():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_two_samples_of_a_real_shop_agree(train, real_data, seed):
-    products = read_table(str(real_data / "online_retail/product_metrics.csv"), PRODUCTS).frame
+def test_two_samples_of_a_real_shop_agree(train, online_retail, seed):
+    products = online_retail
     first, second = (products.sample(frac=0.7, random_state=2 * seed + i) for i in (0, 1))
     before = train(first, k=6)
     for earlier in (before.model, in_first_format(before.model)):

@@ -6,9 +6,7 @@ import pytest
 
 from tests.models.product_segments.conftest import grids, planted
 from tests.support import SEGMENTS, as_options, cli, quick, three_groups
-from tillwise.data.read import read_table
 from tillwise.models.product_segments.descriptions import describe, number_formats
-from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.pipeline.training.bundle import Record
 
 
@@ -30,9 +28,8 @@ def assert_true(run, products):
 
 
 @pytest.mark.parametrize("k", [3, 6, 8])
-def test_a_real_shops_words_agree_with_its_means(train, real_data, k):
-    products = read_table(str(real_data / "online_retail/product_metrics.csv"), PRODUCTS).frame
-    first, second = (products.sample(frac=0.7, random_state=seed) for seed in (0, 1))
+def test_a_real_shops_words_agree_with_its_means(train, online_retail, k):
+    first, second = (online_retail.sample(frac=0.7, random_state=seed) for seed in (0, 1))
     assert_true(run := train(first, k=k), first)
     assert_true(train(second, run.model, k=k), second)
 

@@ -38,11 +38,8 @@ def test_a_champion_on_other_metrics_is_ignored(train, products):
 
 
 def test_a_split_leaves_the_number_with_the_larger_part():
-    assert inherit_numbers(np.repeat([0, 1, 2], [4, 6, 5]), np.repeat([7, 2], [10, 5]), 7).tolist() == [
-        8,
-        7,
-        2,
-    ]
+    labels, old_numbers = np.repeat([0, 1, 2], [4, 6, 5]), np.repeat([7, 2], [10, 5])
+    assert inherit_numbers(labels, old_numbers, 7).tolist() == [8, 7, 2]
 
 
 def test_unrelated_segments_get_new_numbers():

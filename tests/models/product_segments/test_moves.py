@@ -29,7 +29,7 @@ def next_month():
     return pd.concat([products, products[8:9].assign(product_id="new")], ignore_index=True)
 
 
-def test_planted_moves_reach_the_workbook_and_scoring(tmp_path):
+def test_planted_moves_reach_the_workbook_and_scoring(tmp_path, rendered):
     for name, products in {"first": corners(), "second": next_month()}.items():
         products.to_csv(tmp_path / f"{name}.csv", index=False)
         train_segments(tmp_path / f"{name}.csv", "--out", tmp_path / name, k=4, promotion="auto")

@@ -3,9 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from tests.models.product_segments.conftest import planted, swept_k
-from tillwise.data.read import read_table
 from tillwise.models.product_segments.model import overlaps
-from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.models.product_segments.stability import recurrence, separation
 
 
@@ -19,8 +17,8 @@ def test_the_sweep_finds_the_planted_groups(train, groups):
     )
 
 
-def test_the_sweep_cuts_a_real_continuum_finely(real_data):
-    assert swept_k(read_table(str(real_data / "online_retail/product_metrics.csv"), PRODUCTS).frame) == 8
+def test_the_sweep_cuts_a_real_continuum_finely(online_retail):
+    assert swept_k(online_retail) == 8
 
 
 def test_the_parts_of_a_round_cloud_do_not_recur_and_are_not_distinct():
@@ -49,4 +47,4 @@ def test_a_rare_flag_does_not_hide_the_groups_and_the_papers_weights_are_reporte
     ]
     assert swept_k(products) == 5 and found[0] == 1 and found[1] < 0.9
     reported = bounded.evaluate().baselines["pso_paper_weights"]["silhouette_own_space"]
-    assert reported == pytest.approx(papers.evaluate().metrics["silhouette"])
+    assert reported == pytest.approx(papers.test().metrics["silhouette"])

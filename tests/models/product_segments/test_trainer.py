@@ -9,7 +9,6 @@ from tests.models.product_segments.conftest import swept_k
 from tillwise.data.read import read_table
 from tillwise.data.sample.catalog import planted_roles
 from tillwise.data.sample.shop import Shop
-from tillwise.models.contract import Callbacks
 from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.models.stored import load_model, save_model
 from tillwise.report.blocks import Figure
@@ -25,7 +24,7 @@ def export(real_data):
     return read_table(source, PRODUCTS, {"product_id": "商品ID"}).frame
 
 
-def test_the_exports_planted_groups_are_recovered(train, export):
+def test_the_exports_planted_groups_are_recovered(train, export, rendered):
     assert swept_k(export) == 3
     evaluation = train(export, k=3).evaluate()
     assert adjusted_rand_score(export["product_id"].str[:2], evaluation.predictions["segment"]) == 1
@@ -72,7 +71,7 @@ def test_metrics_can_be_recomputed_from_the_predictions(train, products):
     assert metrics["calinski_harabasz"] == pytest.approx(calinski_harabasz_score(points, labels))
     residuals = points - points.groupby(labels).transform("mean")
     assert metrics["objective"] == pytest.approx((residuals**2).sum(axis=None))
-    tested = run.trainer.test(run.settings, run.held_out, Callbacks())
+    tested = run.test()
     assert tested.metrics.items() <= metrics.items() and tested.replicates == evaluation.replicates["model"]
     for name, scores in {"model": metrics, **evaluation.baselines}.items():
         assert np.mean(evaluation.replicates[name]["silhouette"]) == pytest.approx(
@@ -86,7 +85,7 @@ def test_metrics_can_be_recomputed_from_the_predictions(train, products):
 
 def test_a_sampled_silhouette_is_near_the_exact_one(train, products, monkeypatch):
     run = train(products, k=4)
-    exact = run.trainer.test(run.settings, run.held_out, Callbacks()).metrics
+    exact = run.test().metrics
     monkeypatch.setattr("tillwise.models.product_segments.evaluation.SILHOUETTE_ROWS", 150)
     sampled = run.evaluate().metrics
     assert 0 < abs(sampled["silhouette"] - exact["silhouette"]) < 0.03
@@ -128,7 +127,7 @@ def test_scoring_counts_absent_metrics(train, products):
 
 
 @pytest.mark.parametrize("values", [[1.0, 2], [1.0, 1, 1, 2, 2]])
-def test_the_smallest_tables_get_a_whole_report(train, values):
+def test_the_smallest_tables_get_a_whole_report(train, values, rendered):
     products = pd.DataFrame({"product_id": list("abcde")[: len(values)], "Segment": values})
     evaluation = train(products, k=2).evaluate()
     assert np.isfinite(list(evaluation.metrics.values())).all()
