@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture
 def rendered():
-    """A test that asks for this has its figures rendered."""
+    """Ask for this in a test that reads a figure or writes the report."""
 
 
 @pytest.fixture(autouse=True)

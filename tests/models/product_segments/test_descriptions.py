@@ -78,7 +78,7 @@ def test_numbers_are_written_as_their_column_is(in_percent, values, first, mean)
     assert (format(values[0], for_cells), format(np.mean(values), for_means)) == (first, mean)
 
 
-def test_per_cent_comes_from_the_cells_and_not_the_name(tmp_path):
+def test_per_cent_comes_from_the_cells_and_not_the_name(tmp_path, rendered):
     rows = three_groups().assign(**{"return rate (%)": 0.4, "liked": "12.5%"})  # 0.4 is 0.4%, not 40%
     rows.to_csv(source := tmp_path / "products.csv", index=False)
     cli(

@@ -53,7 +53,7 @@ def test_planted_moves_reach_the_workbook_and_scoring(tmp_path, rendered):
     assert pd.read_parquet(tmp_path / "s.parquet")["previous_segment"].equals(second["previous_segment"])
 
 
-def test_python_follows_the_champion_that_it_is_given(tmp_path):
+def test_python_follows_the_champion_that_it_is_given(tmp_path, rendered):
     def estimator():
         return tillwise.ProductSegments(k=4, **quick(SEGMENTS))
 
