@@ -250,7 +250,7 @@ def _keep_nearest(distances: np.ndarray, values: np.ndarray, kept: np.ndarray) -
     for d in range(len(distances)):
         if distances[d] < least[furthest] and not np.isnan(values[d]):
             least[furthest], kept[furthest] = distances[d], values[d]
-            furthest = least.argmax()
+            furthest = int(least.argmax())
 
 
 @numba.njit(cache=True)
