@@ -2,10 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.models.rendering import rendered, unrendered  # noqa: F401
+from tillwise.data.read import read_table
 from tillwise.data.sample.shop import Shop
+from tillwise.data.state import State
 from tillwise.models.contract import Callbacks, Trained
 from tillwise.models.product_segments.dataset import SegmentsDataset
+from tillwise.models.product_segments.model import SegmentsModel
 from tillwise.models.product_segments.settings import SWEPT_K, SegmentSettings
+from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.models.product_segments.trainer import SegmentsTrainer
 from tillwise.report.blocks import Grid
 
@@ -17,12 +22,24 @@ def products():
     return SegmentsDataset.sample(Shop())["products"]
 
 
+@pytest.fixture(scope="session")
+def online_retail(real_data):
+    return read_table(str(real_data / "online_retail/product_metrics.csv"), PRODUCTS).frame
+
+
 def planted(groups=5, rows=600, spread=0.12, seed=0):
     """Products in equal groups with long-tailed metrics. A product's group is its number % `groups`."""
     profiles = np.random.default_rng(7).normal(size=(groups, 4))
     logs = np.random.default_rng(seed).normal(profiles[np.arange(rows) % groups], spread)
     metrics = pd.DataFrame(np.exp(logs) * [400, 30, 0.02, 60], columns=METRICS)
     return metrics.assign(product_id=pd.array([f"P{number:04d}" for number in range(rows)], dtype="str"))
+
+
+def in_first_format(model):
+    state = State.of(model)
+    frames = {"space": state.frames["space"].drop(columns="donors"), "segments": state.frames["segments"]}
+    arrays = {name: state.arrays[name] for name in ("centres", "history")}
+    return SegmentsModel.from_state(State(frames, arrays, {"screen": state.facts["screen"]}), 2)
 
 
 def grids(evaluation):
@@ -53,6 +70,9 @@ class Run:
 
     def score(self, products):
         return self.model.predict("segment", {"products": products})
+
+    def test(self):
+        return self.trainer.test(self.settings, self.held_out, self.callbacks)
 
     def evaluate(self):
         trained = Trained(self.settings, self.held_out, self.model)

@@ -6,9 +6,7 @@ import pytest
 
 from tests.models.product_segments.conftest import grids, planted
 from tests.support import SEGMENTS, as_options, cli, quick, three_groups
-from tillwise.data.read import read_table
 from tillwise.models.product_segments.descriptions import describe, number_formats
-from tillwise.models.product_segments.spec import PRODUCTS
 from tillwise.pipeline.training.bundle import Record
 
 
@@ -30,9 +28,8 @@ def assert_true(run, products):
 
 
 @pytest.mark.parametrize("k", [3, 6, 8])
-def test_a_real_shops_words_agree_with_its_means(train, real_data, k):
-    products = read_table(str(real_data / "online_retail/product_metrics.csv"), PRODUCTS).frame
-    first, second = (products.sample(frac=0.7, random_state=seed) for seed in (0, 1))
+def test_a_real_shops_words_agree_with_its_means(train, online_retail, k):
+    first, second = (online_retail.sample(frac=0.7, random_state=seed) for seed in (0, 1))
     assert_true(run := train(first, k=k), first)
     assert_true(train(second, run.model, k=k), second)
 
@@ -81,7 +78,7 @@ def test_numbers_are_written_as_their_column_is(in_percent, values, first, mean)
     assert (format(values[0], for_cells), format(np.mean(values), for_means)) == (first, mean)
 
 
-def test_per_cent_comes_from_the_cells_and_not_the_name(tmp_path):
+def test_per_cent_comes_from_the_cells_and_not_the_name(tmp_path, rendered):
     rows = three_groups().assign(**{"return rate (%)": 0.4, "liked": "12.5%"})  # 0.4 is 0.4%, not 40%
     rows.to_csv(source := tmp_path / "products.csv", index=False)
     cli(
