@@ -1,5 +1,6 @@
 """Results never land on a user's files."""
 
+import io
 from dataclasses import replace
 
 import pandas as pd
@@ -10,6 +11,7 @@ from tillwise.errors import InputError
 from tillwise.pipeline.config.request import Overrides, score_request
 from tillwise.pipeline.overwrite import protect_inputs
 from tillwise.pipeline.scoring.score import score_tables
+from tillwise.pipeline.training.bundle import read_bundle
 
 
 @pytest.fixture
@@ -61,6 +63,31 @@ def test_a_runs_results_do_not_replace_its_input(tmp_path):
     three_groups().to_parquet(source := tmp_path / "predictions.parquet")
     assert "also an input" in cli(*segments_command(source, "--out", tmp_path), exits=2)
     assert len(pd.read_parquet(source).columns) == 4
+
+
+@pytest.mark.parametrize("command", ["run", "fit"])
+def test_a_workbook_is_replaced_only_while_it_is_as_we_wrote_it(champion, products, tmp_path, command):
+    def train(k):
+        return cli(command, *segments_command(products, "--out", out, k=k)[1:])
+
+    def segments(file):
+        return len(pd.read_excel(file, engine="calamine"))
+
+    out = tmp_path / "out"
+    train(2)
+    assert "is left alone" not in train(3) and segments(out / "results.xlsx") == 3
+    three_groups().to_excel(out / "results.xlsx")
+    theirs = (out / "results.xlsx").read_bytes()
+    for k in (2, 4):
+        assert f"This run's is {out / 'results-2.xlsx'}." in train(k)
+        assert segments(out / "results-2.xlsx") == k and (out / "results.xlsx").read_bytes() == theirs
+    assert segments(io.BytesIO(read_bundle(out)["results.xlsx"])) == 4
+
+
+def test_a_workbook_that_was_there_first_is_kept(champion, products, tmp_path):
+    (tmp_path / "results.xlsx").write_text("mine")
+    assert "results-2.xlsx" in train_segments(products, "--out", tmp_path)
+    assert (tmp_path / "results.xlsx").read_text() == "mine"
 
 
 def test_fit_leaves_a_folder_with_an_unrelated_run_alone(products, tmp_path):

@@ -140,7 +140,7 @@ def clean_before(monkeypatch, module, name):
 
 
 def test_cleaning_spares_results_on_their_way_out(products, tmp_path, monkeypatch):
-    clean_before(monkeypatch, register, "copy_results")
+    clean_before(monkeypatch, register, "publish_results")
     train_segments(products, "--out", tmp_path / "out")
     assert (tmp_path / "out" / "report.html").exists()
 

@@ -111,9 +111,8 @@ def fit(model: str, overrides: "Overrides", trials: int, out: Path) -> None:
     check_writable(out)
     with progress_display() as progress:
         runner.fit(request, out, progress)
-    _print_record(
-        Record.load(out), [f"Report: {out / 'report.html'}", f"Register it with: tillwise register {out}"]
-    )
+    lines = [f"Report: {out / 'report.html'}", f"Register it with: tillwise register {out}"]
+    _print_record(Record.load(out), lines, out)
 
 
 @click.command()
@@ -137,15 +136,16 @@ def _print_registered(registered: "Registered", out: Path | None) -> None:
             f"Promote it with: tillwise promote {registered.record.job.model} {registered.version.number}"
         )
     lines.append(f"Report: {out / 'report.html' if out else registered.run.report_location}")
-    _print_record(registered.record, lines)
+    _print_record(registered.record, lines, out)
 
 
-def _print_record(record: "Record", lines: list[str]) -> None:
+def _print_record(record: "Record", lines: list[str], out: Path | None) -> None:
     from tillwise.cli.display import print_grid
     from tillwise.pipeline.training.baselines import comparisons, standings
     from tillwise.pipeline.training.report import alerts
+    from tillwise.pipeline.training.workbook import workbook_notes
 
-    click.echo("\n".join([*alerts(record), record.headline, "", *lines, ""]))
+    click.echo("\n".join([*alerts(record), record.headline, "", *lines, *workbook_notes(out), ""]))
     click.echo("\n".join(standings(record)))
     for grid in comparisons(record):
         click.echo()

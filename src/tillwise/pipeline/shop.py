@@ -13,11 +13,12 @@ from tillwise.pipeline.config.request import TrainRequest
 from tillwise.pipeline.config.shop import QUESTION, SHOP
 from tillwise.pipeline.runs import close_owned
 from tillwise.pipeline.training.report import alerts
+from tillwise.pipeline.training.workbook import workbook_notes
 from tillwise.progress import Progress
 from tillwise.report import markdown
 from tillwise.report.blocks import Block, Link, Section
 from tillwise.report.page import render
-from tillwise.tracking.runs import Run
+from tillwise.tracking.runs import DESCRIPTION, Run
 
 
 class Outcome(BaseModel):
@@ -35,9 +36,9 @@ class Outcome(BaseModel):
 
 def train(request: TrainRequest, owner: str, progress: Progress, out: Path | None = None) -> Outcome:
     """Train one model. An export that is no use for it, as one with no returns, must not stop the others."""
-    title = request.spec.title
+    title, folder = request.spec.title, out and out / request.model
     try:
-        registered = runner.run(request, out and out / request.model, progress, owner)
+        registered = runner.run(request, folder, progress, owner)
     except InputError as error:
         close_owned(owner, "FAILED", str(error), request.model)
         return Outcome(
@@ -47,7 +48,7 @@ def train(request: TrainRequest, owner: str, progress: Progress, out: Path | Non
     return Outcome(
         model=request.model,
         title=title,
-        lines=[*alerts(record), record.headline, registered.standing],
+        lines=[*alerts(record), record.headline, registered.standing, *workbook_notes(folder)],
         job=record.job.uri,
         version=registered.version.number,
         awaits_approval=registered.awaits_approval,
@@ -77,7 +78,7 @@ def publish(outcomes: Sequence[Outcome], out: Path | None = None) -> Run:
         sections,
     )
     # MLflow shows a page in a sandbox, whose links lead nowhere, so the run's description has them too.
-    run = Run.create(SHOP, {"role": "summary", "mlflow.note.content": "\n\n".join(note)})
+    run = Run.create(SHOP, {"role": "summary", DESCRIPTION: "\n\n".join(note)})
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "report.html").write_text(page, encoding="utf-8")
         run.log_folder(Path(folder))

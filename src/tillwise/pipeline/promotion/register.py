@@ -13,7 +13,7 @@ from tillwise.pipeline.job import Job
 from tillwise.pipeline.locks import STORE, exclusive, shared
 from tillwise.pipeline.promotion import aliases
 from tillwise.pipeline.promotion.gate import judge, resumed_checks
-from tillwise.pipeline.training.bundle import Record, copy_results
+from tillwise.pipeline.training.bundle import Record, copy_results, publish_results
 from tillwise.pipeline.training.report import alerts, write_report
 from tillwise.progress import Progress
 from tillwise.report.blocks import Figure
@@ -57,7 +57,7 @@ def register(job: Job, progress: Progress, out: Path | None = None) -> Registere
 def _copy_out(job: Job, version: Version, out: Path, standing: str) -> None:
     with job.store.open(_judged(job, version.judged_against)) as judged:
         try:
-            copy_results(judged, out)
+            publish_results(judged, out)
         except OSError as error:
             raise ServerError(
                 f"{standing} Its results are in MLflow, but could not be copied to {out} ({error.strerror})."

@@ -1,8 +1,8 @@
 """A run as a folder: what `evaluate` hands to `register`, and what `fit` and Python's `save` write.
 
 Every bundle has `model/`, and one that leaves the store has its dataset in `features/`. An evaluated bundle
-adds `RECORD` and the `RESULTS`. One that was only fitted has `JOB` in their place, and is evaluated as it is
-registered.
+adds `RECORD`, the `RESULTS` and any workbook. One that was only fitted has `JOB` in their place, and is
+evaluated as it is registered.
 """
 
 import json
@@ -23,12 +23,12 @@ from tillwise.models.noise import Replicates, paired_margin
 from tillwise.models.stored import MANIFEST, StoredModel, load_dataset, load_example
 from tillwise.pipeline.job import Job
 from tillwise.pipeline.training.trials import Curve, Trial
+from tillwise.pipeline.training.workbook import WORKBOOK, own_workbook, place_workbook
 from tillwise.report.blocks import Grid, Section
 
 FORMAT_VERSION = 1
 RECORD, JOB = "run.json", "job.json"
-WORKBOOK = "results.xlsx"  # which not every model makes
-RESULTS = ("report.html", "metrics.json", "predictions.parquet", WORKBOOK)
+RESULTS = ("report.html", "metrics.json", "predictions.parquet")
 CONTENTS = (RECORD, JOB, "model", "features", *RESULTS)  # first the two that mark a bundle as whole
 
 
@@ -116,13 +116,18 @@ def load_job(bundle: Path) -> Job:
         return Job.model_validate_json((bundle / JOB).read_bytes())
 
 
-def copy_results(source: Path, out: Path) -> None:
-    """Copy the files that users read. Each appears whole or not at all."""
+def copy_results(source: Path, folder: Path) -> None:
+    """Copy the files that users read into an empty folder of ours."""
+    for name in [*RESULTS, *[WORKBOOK] * (source / WORKBOOK).exists()]:
+        shutil.copyfile(source / name, folder / name)
+
+
+def publish_results(source: Path, out: Path) -> None:
+    """Copy them into a user's folder, where each appears whole or not at all."""
     for name in RESULTS:
-        if name == WORKBOOK and not (source / name).exists():
-            continue
         with replacing(out / name) as draft:
             shutil.copyfile(source / name, draft)
+    place_workbook(source, out)
 
 
 def read_bundle(bundle: Path) -> Files:
@@ -133,6 +138,8 @@ def read_bundle(bundle: Path) -> Files:
             files |= {f"{path.name}/{name}": data for name, data in read_files(path).items()}
         elif path.exists():
             files[path.name] = path.read_bytes()
+    if workbook := own_workbook(bundle):
+        files[WORKBOOK] = workbook.read_bytes()
     return files
 
 
@@ -152,6 +159,7 @@ def draft_bundle(out: Path) -> Iterator[Path]:
         for name in CONTENTS:
             if (out / name).exists():
                 (out / name).rename(drafts / name)
+        place_workbook(draft, out)
         for name in reversed(CONTENTS):
             if (draft / name).exists():
                 publish(draft / name, out / name)
