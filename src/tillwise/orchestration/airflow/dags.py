@@ -49,7 +49,8 @@ def _model_dags(model: str) -> list[DAG]:
             if model.isascii() and model.replace("-", "_").isidentifier()
             else f"folder_{digest(model)[:6]}"
         )
-        with new_dag(f"{name}_train", f"Mend {model}/config.yaml. {error}"[:1000], tags={"broken"}) as dag:
+        description = f"Mend {model}/config.yaml. {error}"[:1000]
+        with new_dag(f"{name}_train", description, {}, tags={"broken"}) as dag:
             Step(task_id="check_config", work=_explain)
         return [dag]
     return dags
@@ -68,7 +69,7 @@ def graph_dag() -> DAG:
         **form.setting_fields(ReadOptions, "Reading files", {}),
     }
     description = "Builds the merchant knowledge graph. With no table given, it uses the sample shop."
-    with new_dag(GRAPH_DAG, description, params=params, tags={"graph"}) as dag:
+    with new_dag(GRAPH_DAG, description, params, tags={"graph"}) as dag:
         Step(task_id="extract", work=_extract_graph) >> Step(task_id="build", work=_build_graph)
     return dag
 

@@ -46,10 +46,8 @@ def scoring_dag(model: str, config: Config) -> DAG:
         **form.setting_fields(MonitorOptions, "Watching", config.settings),
     }
     description = f"Scores tables with the champion of {model}. The tables given choose the task."
-    dag = new_dag(
-        f"{model}_score", description, params=params, schedule=config.score.schedule, tags={"score", model}
-    )
-    with dag:
+    schedule, tags = config.score.schedule, {"score", model}
+    with new_dag(f"{model}_score", description, params, schedule=schedule, tags=tags) as dag:
         score = _ScoreStep(task_id="score", work=_score, links_from="score")
         score >> TriggerDagRunOperator(
             task_id="retrain", trigger_dag_id=f"{model}_train", pre_execute=_only_on_drift

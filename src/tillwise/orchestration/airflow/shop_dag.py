@@ -32,7 +32,7 @@ def shop_dag() -> DAG:
     params |= form.setting_fields(LedgerSettings, "Reading files", {})
     params |= form.setting_fields(ReadOptions, "Reading files", {})
     params |= form.setting_fields(RunOptions, "Gate and promotion", {})
-    with new_dag(SHOP_DAG, QUESTION, params=params, tags={"train", SHOP}) as dag:
+    with new_dag(SHOP_DAG, QUESTION, params, tags={"train", SHOP}) as dag:
         summary = LinkedStep(
             task_id="summary", work=_summary, links_from="summary", trigger_rule=TriggerRule.ALL_DONE
         )

@@ -1,11 +1,13 @@
 """The operator that runs one pipeline step, with links to what it made, and that stops when it is told to."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, get_current_context
+from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, Param, get_current_context
+from airflow.sdk.definitions.param import ParamsDict
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time.xcom import XCom
 
@@ -87,15 +89,22 @@ def publish_links(context: Context, run_url: str, report_url: str | None = None)
     context["ti"].xcom_push(ReportLink.name, report_url)
 
 
-def new_dag(dag_id: str, description: str, **others: Any) -> DAG:
-    return DAG(
+@contextmanager
+def new_dag(dag_id: str, description: str, fields: dict[str, Param], **others: Any) -> Iterator[DAG]:
+    """Open a DAG for its tasks, and then give it the fields of its form.
+
+    A task would take a copy of them, and validating the copies would be most of the work of parsing.
+    """
+    with DAG(
         dag_id,
         description=description,
         catchup=False,
         max_active_runs=1000,  # runs that wait for approval must not hold up later ones
         default_args={"owner": "tillwise", **_RETRIES},
         **others,
-    )
+    ) as dag:
+        yield dag
+    dag.params = ParamsDict(fields)
 
 
 def job_of(context: Context) -> "Job":

@@ -40,10 +40,8 @@ def training_dag(model: str, config: Config) -> DAG:
     heavy = heavy_queue(spec)
     heavy_features = heavy if "device" in spec.data_settings.model_fields else {}
     linked: dict[str, Any] = {"links_from": "extract"}
-    dag = new_dag(
-        f"{model}_train", spec.question, params=params, schedule=config.schedule, tags={"train", model}
-    )
-    with dag:
+    tags = {"train", model}
+    with new_dag(f"{model}_train", spec.question, params, schedule=config.schedule, tags=tags) as dag:
         steps: list[Any] = [
             LinkedStep(task_id="extract", work=_extract, **linked),
             LinkedStep(task_id="features", work=_features, **linked, **heavy_features),
