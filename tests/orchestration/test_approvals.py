@@ -78,5 +78,5 @@ def test_requests_that_cannot_count_are_withdrawn_and_a_late_answer_fails_its_ru
     page.goto(
         f"{stack.airflow.url}/{waiting[stale].replace('dagRuns', 'runs')}/tasks/approve/required_actions"
     )
-    page.get_by_text(f"of west with {stale}?").first.wait_for()
+    page.get_by_text(f"Promote version {stale} of west?").first.wait_for()
     assert not page.get_by_role("button", name="Approve", exact=True, disabled=False).count()

@@ -159,11 +159,11 @@ def test_a_shop_run_fails_with_each_models_reasons_and_still_writes_its_summary(
 def answer_approval(stack, page, run, answer):
     """Returns the version asked about."""
     page.goto(f"{stack.airflow.url}/{run.replace('dagRuns', 'runs')}/tasks/approve/required_actions")
-    subject = page.get_by_text(re.compile(r"Replace version 1 of north with \d")).first.inner_text()
+    subject = page.get_by_text(re.compile(r"Promote version \d of north")).first.inner_text()
     page.get_by_text("This version is level with the champion, version 1").wait_for()
     page.get_by_role("cell", name="version 1 (champion)").wait_for()
     page.get_by_role("button", name=answer, exact=True).click()
-    return int(re.search(r"with (\d)", subject)[1])
+    return int(re.search(r"version (\d)", subject)[1])
 
 
 def test_one_version_is_rejected_and_another_approved(stack, page):

@@ -59,8 +59,8 @@ class TestPage(PageTests):
         draft = admin.upload(MODEL, "train", products(240))
         started = admin.post(draft, admin.fields(draft) | {"start": ""})
         run = started.url.partition("/tillwise/")[2]
-        asked = admin.wait_for(run, r"Replace version (\d+) of \w+ with (\d+)")
-        form = {"token": admin.token(run), "champion": asked[1], "version": asked[2], "why": "in a hurry"}
+        asked = admin.wait_for(run, r"(?s)Promote version (\d+) of.*the champion, version (\d+)")
+        form = {"token": admin.token(run), "version": asked[1], "champion": asked[2], "why": "in a hurry"}
         assert "in a hurry" in admin.post(CHAMPION, form).text
         assert "is withdrawn: it is already the champion" in admin.settled(run)
         assert (

@@ -75,7 +75,7 @@ class PageTests:
             site.tillwise("run", MODEL, "--input", f"products={tmp_path / 'products.csv'}", "--set", "k=3")
 
     def test_from_an_upload_to_a_workbook_through_an_approval_and_a_rollback(self, site, person, tmp_path):
-        for seed, outcome in enumerate(("Champion", "Replace version 1")):
+        for seed, outcome in enumerate(("Champion", "Promote version 2 of")):
             person.go()
             person.click("Train", within=MODEL)
             person.upload(products=export(three_groups(seed=seed), "week.csv"))
@@ -93,10 +93,10 @@ class PageTests:
         person.see("Challenger")
 
         viewer = Client(site.airflow.url, site.viewer)
-        assert "Replace version 1" in (shown := viewer.get(asking).text) and "<form" not in shown
+        assert "Promote version 2 of" in (shown := viewer.get(asking).text) and "<form" not in shown
         assert viewer.post(f"{asking}/approval", {"task": "approve", "answer": "Approve"}).status_code == 403
 
-        person.click("Replace version 1")
+        person.click("Promote version 2 of")
         person.click("Approve")
         person.see(re.compile("^Champion$"))
         report = person.new_tab("Read the report")

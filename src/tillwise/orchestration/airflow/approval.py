@@ -73,9 +73,8 @@ class Approval(ApprovalOperator, _Request):
         job = Job.load(registered["job"])
         record = judged_record(job, registered["version"])
         assert record.verdict
-        self.subject = (
-            f"Replace version {record.verdict.champion} of {job.model} with {registered['version']}?"
-        )
+        # It names no champion, since that may change while it waits, and Airflow never updates a request.
+        self.subject = f"Promote version {registered['version']} of {job.model}?"
         verdict, warnings = record.verdict, map(markdown.literal, alerts(record))
         self.body = "\n\n".join(
             [
