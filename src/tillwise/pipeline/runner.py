@@ -34,6 +34,7 @@ from tillwise.pipeline.training.bundle import (
 )
 from tillwise.pipeline.training.extract import extract
 from tillwise.pipeline.training.steps import build_features, evaluate, study, train, train_on_all
+from tillwise.pipeline.training.workbook import own_workbook
 from tillwise.progress import Progress
 from tillwise.provenance import digest
 
@@ -128,7 +129,9 @@ def register_bundle(bundle: Path, progress: Progress, model: str | None = None) 
 
 
 def _within(folder: Path, names: tuple[str, ...]) -> list[str]:
-    return [str(folder.absolute() / name) for name in names]
+    """List what a run would replace in `folder`."""
+    workbook = own_workbook(folder)
+    return [str(folder.absolute() / name) for name in (*names, *([workbook.name] if workbook else []))]
 
 
 def _copy_into(source: Path, folder: Path) -> None:
