@@ -99,11 +99,12 @@ def test_csv_cells_stay_text(post):
     assert "both called 'Customer ID'" in post(text.replace("note", "Customer ID"))
 
 
-def test_a_version_whose_signature_names_its_inputs(packaged, serve, tmp_path):
+def test_a_version_whose_signature_names_its_inputs_reads_the_same_keys(packaged, serve, tmp_path):
     model = Model.load(folder := shutil.copytree(packaged, tmp_path / "older"))
     inputs = Schema([ColSpec(AnyType(), name, required=False) for name in LINE])
     model.signature = ModelSignature(inputs, params=model.signature.params)
     model.save(folder / "MLmodel")
     post = serve(folder)
-    assert "no column that this version knows" in post([CAPITALISED])
+    assert risks(post([CAPITALISED])) == risks(post([LINE])) != [None]
+    assert risks(post([CAPITALISED | {"Quantity": -1}])) == [None]
     assert post("customer_id\n007\n")[0]["customer_id"] == "007"
