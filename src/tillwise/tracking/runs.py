@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.entities import Run as MlflowRun
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from tillwise import workspace
 from tillwise.errors import reading_stored
@@ -110,9 +111,15 @@ class Run:
 
     def listing(self, folder: str) -> dict[str, int]:
         """Give the size of each artifact beneath `folder`."""
-        sizes: dict[str, int] = {}
-        for each in client().list_artifacts(self.id, folder):
-            sizes |= self.listing(each.path) if each.is_dir else {each.path: each.file_size or 0}
+        # Not the client's `list_artifacts`, which looks the run up three times for each folder.
+        repository = get_artifact_repository(self.artifact_uri, client().tracking_uri)
+        sizes, folders = {}, [folder]
+        while folders:
+            for each in repository.list_artifacts(folders.pop()):
+                if each.is_dir:
+                    folders.append(each.path)
+                else:
+                    sizes[each.path] = each.file_size or 0
         return sizes
 
     def read_json(self, artifact: str) -> Any:
@@ -196,7 +203,7 @@ def training_sources() -> dict[str, list[str]]:
     """Give the sources of every version that learned from users' data, under words that name it."""
     names = {each.experiment_id: each.name for each in client().search_experiments()}
     wanted = "tags.role = 'model' AND tags.synthetic = 'false'"
-    runs = client().search_runs(list(names), wanted, max_results=50_000) if names else []
+    runs = client().search_runs(list(names), wanted, max_results=_ALL) if names else []
     return {
         f"version {run.data.tags['version']} of {names[run.info.experiment_id]}": [
             source for source, _ in _datasets(run).values()
