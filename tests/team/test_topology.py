@@ -177,6 +177,11 @@ def test_without_a_login_nothing_is_let_through(team, trained):
         redis.Redis(HOST, team.ports["6379"]).ping()
 
 
+def test_mlflow_opens_on_model_training(team):
+    front_page = direct_session().get(team.mlflow_url, auth=("admin", team.admin_password), timeout=120)
+    assert "machine_learning" in front_page.text
+
+
 def test_every_server_listens_on_loopback_only(team):
     processes = [process for container in team.processes.running for process in team.family(container)]
     assert listening_hosts(processes) == {HOST}

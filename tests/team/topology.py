@@ -147,7 +147,7 @@ class Topology:
             "OMP_NUM_THREADS": "1",
             "PYTHONPATH": str(Path(tillwise.__file__).parents[1]),  # the code under test, wherever it is
             # For a log that is not in the bucket, Airflow asks the task's host.
-            "AIRFLOW__CORE__HOSTNAME_CALLABLE": "tillwise.orchestration.deploy.servers.loopback",
+            "AIRFLOW__CORE__HOSTNAME_CALLABLE": "tillwise.orchestration.deploy.environment.loopback",
             "AIRFLOW__LOGGING__WORKER_LOG_SERVER_PORT": str(self.ports["no log server"]),
         }
 

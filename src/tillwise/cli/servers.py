@@ -45,7 +45,7 @@ def demo(airflow_port: int, mlflow_port: int, leave: bool) -> None:
 
     def show(stack: "Stack") -> None:
         from tillwise.cli.display import progress_display
-        from tillwise.orchestration.deploy.servers import train_samples
+        from tillwise.orchestration.deploy.demo import train_samples
 
         with progress_display() as progress:
             outcomes = train_samples(stack, progress)
@@ -75,7 +75,7 @@ def _serve(airflow_port: int, mlflow_port: int, then: Callable[["Stack"], None])
 
 def _stay(stack: "Stack") -> None:
     click.echo("Press Ctrl-C to stop.")
-    stack.processes.wait_until(lambda: False, "Ctrl-C")
+    stack.processes.wait_until(lambda: False, "Ctrl-C", pause=2)
 
 
 @click.command()

@@ -6,17 +6,23 @@ that an address asks for. Only the browser's storage lasts, so the first visit f
 
 from pathlib import Path
 
-from flask import request
 from mlflow.server import app as pages
 from mlflow.server.fastapi_app import app
 
-__all__ = ["app"]
+__all__ = ["app", "with_login"]
 _CHOOSE_MODE = """<script>localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"'</script>"""
 
 
-@pages.before_request
-def _front_page() -> str | None:
-    if request.path != "/":
-        return None
+def with_login() -> object:
+    """Make a team's server, which needs MLflow's extra `auth`."""
+    from mlflow.server.auth import create_app
+
+    return create_app()
+
+
+def _front_page() -> str:
     page = Path(str(pages.static_folder), "index.html").read_text(encoding="utf-8")
     return page.replace("</head>", f"{_CHOOSE_MODE}</head>")
+
+
+pages.view_functions["serve"] = _front_page  # the view itself, so that a login is still asked for first
