@@ -1,6 +1,10 @@
 """The operator that runs one pipeline step, with links to what it made, and that stops when it is told to."""
 
 import logging
+import os
+import signal
+import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -9,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, Param, get_current_context
 from airflow.sdk.definitions.param import ParamsDict
 from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.execution_time.comms import CommsDecoder
 from airflow.sdk.execution_time.xcom import XCom
 
 from tillwise.errors import InputError
@@ -52,6 +57,7 @@ class Step(BaseOperator):
         super().__init__(**others)
         self.work = work
         self.case = case  # what a mapped step is expanded over; `work` reads it as its map index
+        self._closing = False
 
     def execute(self, context: Context) -> Any:
         try:
@@ -59,10 +65,17 @@ class Step(BaseOperator):
         except InputError as error:
             fail(context, str(error))
         finally:
+            self._closing = True
             close_if_last(context)
 
     def on_kill(self) -> None:
         """Stop at once. On SIGTERM Airflow only calls this, and would let the work go on for 5 s."""
+        if self._closing:
+            return
+        # Not in the middle of a request to Airflow, or the next request would get this one's answer.
+        if any(frame.f_code is CommsDecoder.send.__code__ for frame, _ in traceback.walk_stack(None)):
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGTERM]).start()
+            return
         raise SystemExit(_STOPPED)
 
 
