@@ -218,5 +218,5 @@ class Contest:
         }
         objectives = self.job.spec.objectives
         rows = [[name, *(s.get(o.metric, math.nan) for o in objectives)] for name, s in sides.items() if s]
-        header = ["", *(f"{o.metric} ({o.better} is better)" for o in objectives)]
+        header = ["", *(f"{o.shown[0].words} ({o.better} is better)" for o in objectives)]
         return Grid.of("Their scores", pd.DataFrame(rows, columns=header))
