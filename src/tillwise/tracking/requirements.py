@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.metadata import PackageNotFoundError, distribution, requires, version
+from importlib.metadata import PackageNotFoundError, distribution, metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -69,9 +69,11 @@ def installed_versions(*roots: str) -> dict[str, str]:
             continue
         seen |= {(name, extra) for extra in extras}
         try:
-            found[name], needs = Version(version(name)).public, map(Requirement, requires(name) or [])
+            described = metadata(name)
         except PackageNotFoundError:  # left out of this install, and so of no use to the model
             continue
+        found[name] = Version(described["Version"]).public
+        needs = map(Requirement, described.get_all("Requires-Dist", []))
         waiting += [n for n in needs if not n.marker or any(n.marker.evaluate({"extra": e}) for e in extras)]
     return found
 
