@@ -1,29 +1,10 @@
 """Kills a real run with SIGKILL inside each step, and starts it again."""
 
-import signal
-import subprocess
-import sys
-
 import pandas as pd
 
+from tests.pipeline.killer import killed
 from tests.support import SEGMENTS, cli, runs, segments_command, status, three_groups
 
-# Runs the CLI, and kills the process as the named function returns for the nth time.
-KILLER = """
-import os, pkgutil, signal, sys
-place, name, calls = sys.argv.pop(1), sys.argv.pop(1), [int(sys.argv.pop(1))]
-holder = pkgutil.resolve_name(place)
-real = getattr(holder, name)
-def fatal(*args, **keywords):
-    result = real(*args, **keywords)
-    calls[0] -= 1
-    if not calls[0]:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return result
-setattr(holder, name, fatal)
-from tillwise.cli import main
-main()
-"""
 TRAINER = "tillwise.models.product_segments.trainer:TRAINER"
 KILLS = {
     "extract": ("pandas:DataFrame", "to_parquet", 1),
@@ -35,13 +16,6 @@ KILLS = {
     "register, while logging a baseline": ("tillwise.tracking.runs:Run", "log", 2),
     "register, once the version exists": ("tillwise.tracking.registry:Registry", "create_version", 1),
 }
-
-
-def killed(point, command):
-    process = subprocess.run(
-        [sys.executable, "-c", KILLER, *map(str, [*point, *command])], capture_output=True
-    )
-    assert process.returncode == -signal.SIGKILL, process.stderr.decode()
 
 
 def test_a_kill_in_every_step_still_gives_one_version(champion, tmp_path):
