@@ -4,12 +4,13 @@ import signal
 import pytest
 
 from tests.orchestration.stack import running
+from tests.page.browser import Client, new_context
 from tests.page.suite import CONFIG, MODEL
 from tests.support import TILLWISE, chromium, cli, quick
 from tillwise.models.kinds import kinds
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def up(tmp_path_factory, products):
     """`tillwise up`, with every model set to train quickly, and copies of one for the lifecycle."""
     folder = tmp_path_factory.mktemp("up")
@@ -36,16 +37,25 @@ def stack(up, monkeypatch):
     return up
 
 
-@pytest.fixture
-def page(stack, request):
-    """A browser that is logged in to Airflow. Its last view is kept in build/screenshots."""
+@pytest.fixture(scope="package")
+def browser():
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def admins_context(up, browser):
+    """It has Airflow's cookie, and keeps its cache from test to test. The page's tests use the login form."""
+    context = new_context(browser, 1400)
+    token = Client(up.airflow.url, (up.airflow.user, up.airflow.password)).session.cookies["_token"]
+    context.add_cookies([{"name": "_token", "value": token, "url": up.airflow.url}])
+    return context
+
+
+@pytest.fixture
+def page(stack, admins_context, request):
+    """A tab that is logged in to Airflow. Its last view is kept in build/screenshots."""
+    with admins_context.new_page() as page:
         page.set_default_timeout(60_000)
-        page.goto(stack.airflow.url)
-        page.fill("input[name=username]", stack.airflow.user)
-        page.fill("input[name=password]", stack.airflow.password)
-        page.click("button[type=submit]")
-        page.wait_for_url(f"{stack.airflow.url}/")
         yield page
         page.screenshot(path=request.config.rootpath / "build" / "screenshots" / f"{request.node.name}.png")

@@ -14,6 +14,8 @@ import psutil
 from tests.services import free_ports
 from tillwise.orchestration.deploy.api import AirflowApi
 
+ENDED = ("success", "failed", "skipped", "upstream_failed")
+
 
 @dataclass
 class Stack:
@@ -23,7 +25,7 @@ class Stack:
     airflow: AirflowApi = None
     mlflow_url: str = ""
 
-    def until(self, probe, seconds=900, pause=1):
+    def until(self, probe, seconds=900, pause=0.25):
         deadline = time.monotonic() + seconds
         while not (found := probe()):
             assert self.process.poll() is None and time.monotonic() < deadline, self.output.read_text()
@@ -41,10 +43,11 @@ class Stack:
 
     def reach(self, run, task, state):
         def arrived():
-            assert self.airflow.state(run) not in ("success", "failed"), self.logs(run)[-6000:]
-            return self.tasks(run)[task]["state"] == state
+            now = self.airflow.call("GET", f"{run}/taskInstances/{task}")["state"]
+            assert now == state or now not in ENDED, self.logs(run)[-6000:]
+            return now == state
 
-        self.until(arrived, pause=0.2)
+        self.until(arrived)
 
     def finish(self, run, expected="success"):
         state = self.until(lambda: {self.airflow.state(run)} & {"success", "failed"})

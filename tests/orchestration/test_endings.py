@@ -41,7 +41,7 @@ def test_a_run_that_is_marked_failed_stays_failed_until_it_is_carried_on(stack):
 
     with local_lock("east"):
         clear(stack, run, "features", downstream=True)
-        stack.until(lambda: "Registering" in stack.logs(run, "register"), pause=0.2)
+        stack.until(lambda: "Registering" in stack.logs(run, "register"))
         mark_failed(stack, run)
     stack.finish(run, "failed")
     assert status("east")["versions"] == [] and statuses() == ["FAILED"]

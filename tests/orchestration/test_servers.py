@@ -65,6 +65,7 @@ def submit(stack, page, dag):
     ) as reply:
         page.get_by_role("button", name="Trigger").last.click()
     run_id = quote(reply.value.json()["dag_run_id"], safe="")
+    page.goto("about:blank")  # Airflow's pages keep the server busy while a run goes on
     stack.finish(f"dags/{dag}/dagRuns/{run_id}")
     return run_id
 

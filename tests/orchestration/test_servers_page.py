@@ -1,7 +1,6 @@
 """The page on the embedded stack. It follows test_servers.py, which counts versions from the first."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -11,11 +10,12 @@ import pytest
 import tillwise
 from tests.page.browser import Site
 from tests.page.suite import CHAMPION, MODEL, SCORE, TRAIN, PageTests, products
-from tests.support import three_groups
+from tests.support import cli, three_groups
 from tillwise.data.sample.shop import Shop
 from tillwise.models.kinds import dataset_class
 from tillwise.models.stored import MANIFEST
 from tillwise.tracking.registry import Registry
+from tillwise.tracking.runs import Run
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("servers")]
 
@@ -24,8 +24,8 @@ pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("servers")]
 def site(up):
     home = Path(up.environment["TILLWISE_HOME"])
 
-    def run(*command):
-        return subprocess.run(command, env=up.environment, capture_output=True, text=True)
+    def log_folder(run_id, folder):
+        Run.get(run_id).log_folder(folder)
 
     def stored(shelf):
         return sorted(str(path) for path in (home / "store" / shelf).rglob("*") if path.is_file())
@@ -39,9 +39,10 @@ def site(up):
         ]
 
     viewer = "viewer", json.loads((home / "airflow" / "passwords.json").read_text())["viewer"]
-    return Site(up.airflow, up.mlflow_url, viewer, run, stored, api_server)
+    return Site(up.airflow, up.mlflow_url, viewer, cli, log_folder, stored, api_server)
 
 
+@pytest.mark.usefixtures("stack")
 class TestPage(PageTests):
     def test_uploads_are_private_on_disk(self, site, admin):
         admin.settled(admin.upload(MODEL, "train", products(9)))
@@ -67,7 +68,7 @@ class TestPage(PageTests):
             admin.post(f"{run}/approval", form | {"task": "approve", "answer": "Reject"}).status_code == 409
         )
 
-    def test_a_damaged_version_is_marked_and_cannot_be_promoted(self, stack, site, admin, served, tmp_path):
+    def test_a_damaged_version_is_marked_and_cannot_be_promoted(self, site, admin, served, tmp_path):
         three_groups(seed=7).to_csv(table := tmp_path / "new.csv", index=False)
         site.tillwise("run", MODEL, "--input", f"products={table}", "--set", "promotion=never")
         state, registry = site.status(MODEL), Registry(MODEL)
@@ -95,9 +96,7 @@ class TestPage(PageTests):
             draft = admin.post(draft, admin.fields(draft) | change).url.partition("/tillwise/")[2]
             assert admin.fields(draft)[key] == ""
 
-    def test_one_export_trains_the_shop_and_with_stock_gives_an_order_sheet(
-        self, stack, site, person, tmp_path
-    ):
+    def test_one_export_trains_the_shop_and_with_stock_gives_an_order_sheet(self, site, person, tmp_path):
         orders = dataset_class("return_risk").sample(Shop(seed=5, scale=0.3))["orders"]
         orders = orders.drop(columns=["returned", "returned_at"])
         halves = [tmp_path / "first.csv", tmp_path / "second.csv"]

@@ -2,11 +2,10 @@
 
 import json
 import re
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from subprocess import CompletedProcess
+from pathlib import Path
 
 from tillwise.orchestration.deploy.api import AirflowApi, direct_session
 
@@ -20,7 +19,8 @@ class Site:
     airflow: AirflowApi  # as the admin
     mlflow_url: str
     viewer: tuple[str, str]  # a name and a password
-    run: Callable[..., CompletedProcess]  # a command, with the stack's settings
+    tillwise: Callable[..., str]  # runs the command with the stack's settings, and gives what it printed
+    log_folder: Callable[[str, Path], object]  # adds its files to the artifacts of the run with that id
     stored: Callable[[str], list[str]]  # lists the files on a shelf of the artifact store
     api_server: Callable[[], list]  # its processes
 
@@ -28,16 +28,19 @@ class Site:
     def admin(self):
         return self.airflow.user, self.airflow.password
 
-    def python(self, *arguments):
-        done = self.run(sys.executable, *map(str, arguments))
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def tillwise(self, *arguments):
-        return self.python("-m", "tillwise", *arguments)
+    def mlflow(self, path, **body):
+        url = f"{self.mlflow_url}/api/2.0/mlflow/{path}"
+        response = direct_session().post(url, json=body, auth=self.admin, timeout=120)
+        assert response.ok, response.text
+        return response.json()
 
     def status(self, model):
         return json.loads(self.tillwise("status", model, "--json"))[model]
+
+
+def new_context(browser, width):
+    # Without a GPU, a spinner would take a whole core.
+    return browser.new_context(viewport={"width": width, "height": 900}, reduced_motion="reduce")
 
 
 class Person:
@@ -133,7 +136,7 @@ class Client:
         while not (found := re.search(pattern, text := self.get(path).text)):
             assert "data-live" in text and time.monotonic() < deadline, text
             meanwhile()
-            time.sleep(0.5)
+            time.sleep(0.3)
         return found
 
     def settled(self, path, meanwhile=lambda: None):

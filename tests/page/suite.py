@@ -1,4 +1,4 @@
-"""The page's tests, written once. Each stack's test module runs them, and gives the fixture `site`."""
+"""The page's tests, written once. Each stack's test module runs them, and gives `site` and `browser`."""
 
 import http.client
 import io
@@ -11,8 +11,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from tests.page.browser import Client, Person
-from tests.support import SEGMENTS, chromium, quick, three_groups
+from tests.page.browser import Client, Person, new_context
+from tests.support import SEGMENTS, quick, three_groups
 
 MODEL = "boutique"
 # A page's run must not write where config.yaml sends the scheduled scores. This place cannot be written.
@@ -38,22 +38,19 @@ def task_states(site, page_path):
 
 
 def scoring_tags(site, page_path):
-    code = (
-        "import sys; from tillwise.tracking.runs import find_runs;"
-        f"tags = [dict(run.tags) for run in find_runs('{MODEL}_score', {{}})];"
-        "(ours,) = [each for each in tags if sys.argv[1] in each.get('mlflow.note.content', '')];"
-        "print(ours['drift'], ours['mlflow.note.content'], sep='|')"
-    )
-    return site.python("-c", code, f"/tillwise/{page_path})").split("|", 1)
+    found = site.mlflow("experiments/search", filter=f"name = '{MODEL}_score'", max_results=1)["experiments"]
+    runs = site.mlflow("runs/search", experiment_ids=[found[0]["experiment_id"]])["runs"]
+    tags = [{tag["key"]: tag["value"] for tag in run["data"]["tags"]} for run in runs]
+    (ours,) = [each for each in tags if f"/tillwise/{page_path})" in each.get("mlflow.note.content", "")]
+    return ours["drift"], ours["mlflow.note.content"]
 
 
 class PageTests:
     @pytest.fixture(scope="class")
     @classmethod
-    def logged_in(cls, site):
-        with chromium() as browser:
-            tab = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
-            (person := Person(tab, site.airflow.url)).log_in(*site.admin)
+    def logged_in(cls, site, browser):
+        with new_context(browser, 1280) as context:
+            (person := Person(context.new_page(), site.airflow.url)).log_in(*site.admin)
             yield person
 
     @pytest.fixture
@@ -207,11 +204,7 @@ class PageTests:
 
     def test_a_report_runs_no_script_and_has_no_origin(self, site, person, served, tmp_path):
         (tmp_path / "report.html").write_text("<title>inert</title><script>document.title = 'ran'</script>")
-        code = (
-            "import sys, pathlib; from tillwise.tracking.registry import Registry, Run;"
-            f"Run.get(Registry('{MODEL}').version(1).run_id).log_folder(pathlib.Path(sys.argv[1]))"
-        )
-        site.python("-c", code, tmp_path)
+        site.log_folder(site.status(MODEL)["details"]["1"]["run_id"], tmp_path)
         person.tab.goto(f"{site.airflow.url}/tillwise/models/{MODEL}/1/report")
         assert (person.tab.title(), person.tab.evaluate("window.origin")) == ("inert", "null")
 

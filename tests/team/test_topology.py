@@ -6,6 +6,7 @@ import time
 import zipfile
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from secrets import token_hex
 
 import pandas as pd
@@ -17,7 +18,7 @@ from cryptography.fernet import Fernet
 from tests.page import suite
 from tests.page.browser import Client, Site
 from tests.services import HOST
-from tests.support import quick
+from tests.support import chromium, quick
 from tests.team.sockets import listening_hosts
 from tests.team.topology import topology
 from tillwise.data.sample.shop import Shop
@@ -121,14 +122,7 @@ def tillwise(team, *arguments, exits=0):
     return done.stdout + done.stderr
 
 
-def mlflow(team, path, **body):
-    url, login = f"{team.mlflow_url}/api/2.0/mlflow/{path}", ("admin", team.admin_password)
-    response = direct_session().post(url, json=body, auth=login, timeout=120)
-    assert response.ok, response.text
-    return response.json()
-
-
-def test_a_sweep_runs_on_both_workers_and_outlives_one(team, trained):
+def test_a_sweep_runs_on_both_workers_and_outlives_one(team, trained, site):
     trials = finished_trials(team)
     assert len(trials) == TRIALS
     assert {worker for worker, _ in trials} == {"worker-1", "worker-2"}
@@ -140,9 +134,9 @@ def test_a_sweep_runs_on_both_workers_and_outlives_one(team, trained):
     state = json.loads(tillwise(team, "status", MODEL, "--json"))[MODEL]
     assert (state["versions"], state["champion"]) == ([1], 1)
     experiments = [
-        each["experiment_id"] for each in mlflow(team, "experiments/search", max_results=9)["experiments"]
+        each["experiment_id"] for each in site.mlflow("experiments/search", max_results=9)["experiments"]
     ]
-    runs = mlflow(team, "runs/search", experiment_ids=experiments)["runs"]
+    runs = site.mlflow("runs/search", experiment_ids=experiments)["runs"]
     assert {run["info"]["status"] for run in runs} == {"FINISHED"}
     assert sum({"key": "role", "value": "trial"} in run["data"]["tags"] for run in runs) == TRIALS
 
@@ -209,9 +203,9 @@ def test_gpu_work_goes_to_the_gpu_workers_queue(team):
     assert "gpu" not in queues(MODEL).values()
 
 
-def test_a_colleague_who_may_only_read_is_refused_before_spark_starts(team, trained, tmp_path):
+def test_a_colleague_who_may_only_read_is_refused_before_spark_starts(team, trained, site, tmp_path):
     tillwise(team, "score", MODEL, "--input", f"listings={LISTINGS}", "--out", tmp_path / "scores.csv")
-    mlflow(team, "users/create", username="colleague", password="a long enough password")
+    site.mlflow("users/create", username="colleague", password="a long enough password")
     login = ["MLFLOW_TRACKING_USERNAME=colleague", "MLFLOW_TRACKING_PASSWORD=a long enough password"]
     options = ["--engine", "spark", "--input", "listings=absent.parquet", "--out", "scores.parquet"]
     done = team.run("env", *login, "tillwise", "score", MODEL, *options, cwd=tmp_path)
@@ -270,8 +264,23 @@ def site(team):
         listed = team.s3.client().list_objects_v2(Bucket="tillwise", Prefix=f"store/{shelf}/")
         return [each["Key"] for each in listed.get("Contents", []) if not each["Key"].endswith("/")]
 
+    def succeed(*command):
+        done = team.run(*command)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     viewer = add_user(team, "viewer", "Viewer")
-    return Site(team.airflow, team.mlflow_url, viewer, team.run, stored, lambda: team.family("airflow"))
+    code = "import sys; from tillwise.tracking.runs import Run; Run.get(sys.argv[1]).log_folder(sys.argv[2])"
+    command, log_folder = partial(succeed, "tillwise"), partial(succeed, "python", "-c", code)
+    return Site(
+        team.airflow, team.mlflow_url, viewer, command, log_folder, stored, lambda: team.family("airflow")
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 class TestPage(suite.PageTests):

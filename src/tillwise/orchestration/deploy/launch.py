@@ -1,6 +1,6 @@
 """The `airflow` command, made quicker to start and to run tasks.
 
-A process that forks tasks first imports the libraries that they use, which spares each of them seconds.
+A process that forks tasks first imports what they all use, which spares each of them seconds.
 Importing is all that may happen here: a fork after OpenMP or CUDA has started can hang.
 """
 
@@ -19,11 +19,15 @@ LIBRARIES = (
     "mlflow.pyfunc",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_workspace_store",
+    "mlflow.tracing.processor.base_mlflow",
     "numba",
     "optuna.storages._rdb.models",
     "pyarrow.parquet",
     "sklearn.cluster",
     "sklearn.ensemble",
+    "tillwise.orchestration.airflow.dags",
+    "tillwise.pipeline.runner",
+    "tillwise.pipeline.scoring.score",
     "torch",
     "torch._dynamo",  # every optimiser imports it
 )

@@ -1,0 +1,1 @@
+"""A package, so that its servers and its browser stop once its tests have run."""
