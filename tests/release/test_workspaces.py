@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +15,8 @@ from tests.release.keep_workspace import KEPT, SWEEP, finished_trials, scoring, 
 from tests.support import SEGMENTS, cli, runs, status
 from tillwise.models.kinds import BUILT_IN
 from tillwise.models.stored import difference
+from tillwise.tracking.registry import Registry
+from tillwise.tracking.runs import Run
 
 
 @pytest.fixture(params=sorted(KEPT.iterdir()), ids=lambda path: path.name, autouse=True)
@@ -56,6 +59,14 @@ def test_each_model_scores_the_same_and_retrains(kind):
     assert f"of version {before['champion']}" in "".join(
         path.read_text() for path in Path("home/store/jobs", latest(after)["run_id"]).glob("judged*/run.json")
     )
+
+
+def test_its_served_model_reads_keys_that_its_signature_lacks():
+    line = {"Order ID": "1", "Customer ID": "a", "Product ID": "b", "Price": 9.0}
+    rows = pd.DataFrame([line | {"Quantity": quantity} for quantity in (1, -1)])
+    with Run.get(Registry("return_risk").version(1).run_id).open("model") as folder:
+        answer = mlflow.pyfunc.load_model(str(folder)).predict(rows, params={"task": "lines"})
+    assert answer["return_probability"].isna().tolist() == [False, True]  # a return has no risk
 
 
 def latest(state):
