@@ -4,6 +4,7 @@ Its name is a common one, and people work in it. So a hidden file keeps the chec
 """
 
 import hashlib
+import json
 import shutil
 from itertools import chain, count
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from tillwise.files import keep_private, replacing
 
 WORKBOOK = "results.xlsx"  # which not every model makes
-_CHECKSUM = ".results.sha256"
+_CHECKSUM = ".results.json"
 
 
 def place_workbook(source: Path, out: Path) -> None:
@@ -23,8 +24,10 @@ def place_workbook(source: Path, out: Path) -> None:
         with replacing(target) as draft:
             shutil.copy(source / WORKBOOK, draft)
         with replacing(out / _CHECKSUM) as draft:
-            draft.write_text(f"{_checksum(target)}  {target.name}\n", encoding="utf-8")
+            draft.write_text(json.dumps({"name": target.name, "sha256": _checksum(target)}), encoding="utf-8")
             keep_private(draft)
+    else:
+        (out / _CHECKSUM).unlink(missing_ok=True)
     if earlier and earlier != target:
         earlier.unlink()
 
@@ -33,9 +36,9 @@ def own_workbook(out: Path) -> Path | None:
     """Find the workbook that we last wrote in `out`, if it is still as we left it."""
     if not (out / _CHECKSUM).exists():
         return None
-    checksum, _, name = (out / _CHECKSUM).read_text(encoding="utf-8").strip().partition("  ")
-    path = out / Path(name).name
-    return path if path.is_file() and _checksum(path) == checksum else None
+    written = json.loads((out / _CHECKSUM).read_bytes())
+    path = out / Path(written["name"]).name
+    return path if path.is_file() and _checksum(path) == written["sha256"] else None
 
 
 def workbook_notes(out: Path | None) -> list[str]:
