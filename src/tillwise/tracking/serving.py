@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
 from tillwise.errors import InputError, suggest
@@ -94,5 +94,6 @@ def _load_pyfunc(path: str) -> Served:
     model = StoredModel.load(Path(path))
     # The signature that release 0.1.0 stored names the inputs and no settings, so MLflow would drop the rest
     # of a request in silence. It has no hook for this, and so we reach into its `load_model`.
-    sys._getframe(1).f_locals["model_meta"].signature = signature(model.manifest)
+    if Model.load(Path(path).parents[1]).get_input_schema() is not None:
+        sys._getframe(1).f_locals["model_meta"].signature = signature(model.manifest)
     return Served(model)

@@ -109,6 +109,9 @@ class SegmentsModel(Model):
     def needed_columns(self, table: str) -> list[str]:
         return list(self.preprocessor.metrics)
 
+    def learned_columns(self, table: str) -> list[str]:
+        return [*self.preprocessor.metrics, *filter(None, [self.outliers.nonzero])]
+
     def predict(self, task: str, tables: Tables) -> pd.DataFrame:
         products, segments = tables["products"], self.segments
         reasons = self.outliers.reasons(products)

@@ -65,13 +65,15 @@ class PieceReader:
         kinds: dict[str, Kind] = {}
         for name in {name for look in looks for name in look.kinds}:
             found = {kind for look in looks if (kind := look.kinds.get(name))}
+            found = found or {self._declared.get(name, "text")}
             kinds[name] = found.pop() if len(found) == 1 else "text"
+        fixed = {column.name for column in self.table.columns if not column.unused}
         # An optional column that any piece has cannot be passed over where it is blank.
         columns = tuple(replace(c, optional=c.optional and c.name not in kinds) for c in self.table.columns)
         reader = replace(
             reader,
             table=replace(self.table, columns=columns),
-            kinds={name: kind for name, kind in kinds.items() if name not in self._declared},
+            kinds={name: kind for name, kind in kinds.items() if name not in fixed},
             pointed=frozenset().union(*(look.pointed for look in looks)),
         )
         left_out = sum((Counter(look.left_out) for look in looks), Counter[str]())
