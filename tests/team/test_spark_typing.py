@@ -1,5 +1,7 @@
 """However a table is cut, its pieces are read as the whole would be. Needs no Spark."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,12 +40,19 @@ HALVES = {
 }
 
 
-def in_pieces(path, piece_rows, pass_through=True, **usual):
+def in_pieces(path, piece_rows, pass_through=True, table=LINES, **usual):
     layout = lay_out(str(path), piece_rows, 1)
-    reader, reading = PieceReader(str(path), LINES, {}, {}, pass_through, ReadOptions(), usual).settled(
+    reader, reading = PieceReader(str(path), table, {}, {}, pass_through, ReadOptions(), usual).settled(
         layout, lambda ask: list(map(ask, layout.pieces))
     )
     return [frame for piece in layout.pieces for frame in reader.read(piece)], reading
+
+
+def test_an_unused_column_with_a_second_currency_is_text_in_every_piece(tmp_path):
+    path = save(tmp_path / "lines.parquet", cost=["$1", "$2", "$3", "€4"])
+    cost = Column("cost", "number", optional=True, blanks=True, attribute=True, unused=True)
+    pieces, _ = in_pieces(path, 2, table=replace(LINES, columns=(*LINES.columns, cost)))
+    assert pd.concat(pieces)["cost"].tolist() == ["$1", "$2", "$3", "€4"]
 
 
 def save(path, row_group_size=None, **columns):
