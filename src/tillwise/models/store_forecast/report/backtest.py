@@ -83,7 +83,7 @@ class Report:
             return []
         return [
             f"Over all horizons, the GCN-LSTM's RMSE was {self._lead('no_graph', NETWORK)} the same network "
-            "without links. A difference under about 1% can come from the random seed alone."
+            "fine-tuned without links. A per cent or two can come from the luck of training alone."
         ]
 
     def _lead(self, baseline: str, of: str = "model") -> str:
