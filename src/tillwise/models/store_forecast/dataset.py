@@ -117,7 +117,7 @@ class ForecastDataset(Dataset):
         totals = pd.concat((store_totals(share, encoding) for share in shares), ignore_index=True)
         products = sample_products(rows, training[inside], split.end)
         panel = Panel.build(_of_products(rows, products, encoding), totals, encoding, start, last)
-        silent = unplanned(planned_rows(sales, encoding), last, settings.horizon)
+        silent = unplanned(planned_rows(packed.only(~sold, used).unpack(), encoding), last, settings.horizon)
         plan_by_weekday(panel, calendar, silent.to_numpy(bool))
         remarks.note(*_describe(encoding, panel, totals))
         if (unseen := len(split.tested)) < 2 * settings.horizon - 1:
