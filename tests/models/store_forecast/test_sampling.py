@@ -85,6 +85,15 @@ def test_reading_a_share_at_a_time_changes_no_panel_and_no_products_source(monke
         np.testing.assert_array_equal(getattr(shared.panel, name), getattr(whole.panel, name))
 
 
+def test_a_column_that_changes_only_outside_the_first_share_is_still_planned(monkeypatch):
+    sales = catalogue(2, 4, 200, 20)
+    sales["promotion"] = 1.0 * ((sales["product_id"] == "1") & (sales["date"].dt.day < 8))
+    monkeypatch.setattr(dataset, "SHARE_ROWS", 1000)
+    found = ForecastDataset.from_tables({"sales": sales}, DataSettings())
+    assert found.encoding.covariates.names == ["promotion"]
+    assert not any("'promotion' of sales is not used" in note for note in found.remarks.notes)
+
+
 def test_a_sampled_run_says_so(monkeypatch):
     monkeypatch.setattr(sampling, "WHOLE_CELLS", (0, 0))
     monkeypatch.setattr(sampling, "SAMPLE_CELLS", (10_000, 10_000))

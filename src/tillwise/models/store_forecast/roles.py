@@ -4,6 +4,7 @@ A planned column is read for the very period that is forecast, so that role need
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from tillwise.models.store_forecast.covariates import (
     mostly_blank,
 )
 from tillwise.models.store_forecast.coverage import Coverage, RowPattern
-from tillwise.preprocessing.attributes import label_levels, sort_attributes
+from tillwise.preprocessing.attributes import Attributes, label_levels, sort_attributes
 
 OUTCOME_CORRELATION = 0.8
 MAX_COVARIATES = 32
@@ -63,23 +64,28 @@ def assign_roles(
 ) -> Covariates:
     """Give roles by the training rows and the `future` rows, fit the columns, and note why.
 
-    Each pattern holds a share of the products. The first speaks for all, except on where a product's own
-    values may be read.
+    Each pattern holds a share of the products. A column is judged on the first share in which it changes.
     """
-    require_columns("known_ahead", named or (), "sales", sales.columns.difference(CORE, sort=False))
-    pattern = next(patterns)
-    found, rows_vary = sort_attributes(pattern.rows, CORE), pattern.rows_vary
-    claims = {name: _claim(sales[name], pattern, future, named) for name in found.numbers + found.categories}
-    hopeful = {name: claim for name, claim in claims.items() if claim and claim.planned}
-
-    def sources_in(share: RowPattern) -> pd.DataFrame:
-        return pd.DataFrame(
-            {n: share.sources(c.covariate.encode(share.rows[n]), c.needs_sale) for n, c in hopeful.items()}
-        )
-
-    sources = sources_in(pattern)
-    del pattern  # each is large
-    sources = pd.concat([sources, *map(sources_in, patterns if hopeful else [])])
+    further = sales.columns.difference(CORE, sort=False)
+    require_columns("known_ahead", named or (), "sales", further)
+    claims: dict[str, _Claim | None] = {}
+    by_share: dict[str, list[pd.Series]] = defaultdict(list)
+    ignored, rows_vary = None, False
+    for pattern in patterns:
+        found = sort_attributes(pattern.rows[[name for name in further if not claims.get(name)]])
+        if ignored is None:
+            ignored, rows_vary = found.ignored, pattern.rows_vary
+        for name in found.numbers + found.categories:
+            claims[name] = _claim(sales[name], pattern, future, named)
+        for name, claim in claims.items():
+            if claim and claim.planned:
+                by_share[name].append(
+                    pattern.sources(claim.covariate.encode(pattern.rows[name]), claim.needs_sale)
+                )
+        del pattern  # each is large
+        if not by_share and all(map(claims.get, further)):
+            break
+    sources = {name: pd.concat(each) for name, each in by_share.items()}
 
     planned: list[Covariate] = []
     past: list[Covariate] = []
@@ -92,7 +98,7 @@ def assign_roles(
             coverage[name] = Coverage.of(sources[name], claim.needs_sale)
             role = f"planned: {claim.why}{_caveats(sources[name])}"
         else:
-            simple = name in found.numbers or sales[name].nunique() <= MAX_PAST_LEVELS
+            simple = isinstance(claim.covariate, NumericCovariate) or sales[name].nunique() <= MAX_PAST_LEVELS
             if used := simple and len(past) < MAX_PAST_COLUMNS:
                 past.append(claim.covariate)
             use = "so only its past is used" if used else "and is not used"
@@ -101,7 +107,8 @@ def assign_roles(
 
     fix = "List those that are planned in known_ahead."
     limit_columns("sales", len(planned), MAX_COVARIATES, "planned columns", fix)
-    remarks.note(*found.notes("sales"))
+    unused = {name: why for name, why in (ignored or {}).items() if name not in claims}
+    remarks.note(*Attributes([], [], unused).notes("sales"))
     return Covariates.of(planned, past, coverage, rows_vary)
 
 
