@@ -10,7 +10,6 @@ from tillwise.models.store_forecast.covariates import Covariates
 from tillwise.models.store_forecast.periods import Calendar
 from tillwise.models.store_forecast.stockouts import StockoutColumn
 from tillwise.models.store_forecast.stores import Stores
-from tillwise.preprocessing.attributes import FIRST_LEVEL
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,3 @@ class Encoding:
     catalog: Annotated[Catalog, Stored(prefix="catalog.")]
     countries: Countries = field(default_factory=Countries)
     stockouts: StockoutColumn = field(default_factory=StockoutColumn)
-
-    @property
-    def label_counts(self) -> list[int]:
-        """The size of the product's embedding table, then of each store category's."""
-        labels = [self.products, *self.store_encoder.categories.values()]
-        return [FIRST_LEVEL + len(levels) for levels in labels]

@@ -108,14 +108,15 @@ class Demand:
         found = np.empty((len(self.error), len(levels)))
         for length in np.unique(cover):
             chosen = np.broadcast_to(cover == length, len(found))
-            periods = self.periods.at(chosen, slice(length))
-            mean = periods.mean.sum(axis=1, keepdims=True)
+            found[chosen] = self.quantiles.of_sums.quantiles(_of_sums(self, length, chosen), levels)
             # Where the level itself is in doubt, all periods err together, and their quantiles add up.
+            doubted = chosen & ((self.shared[:, 0] > 0) | (length == 1))
+            periods = self.periods.at(doubted, slice(length))
+            mean = periods.mean.sum(axis=1, keepdims=True)
             together = self.quantiles.of_periods.quantiles(periods, levels).sum(axis=1) - mean
-            apart = self.quantiles.of_sums.quantiles(_of_sums(self, length, chosen), levels) - mean
-            share = 1 if length == 1 else self.shared[chosen]
+            apart, share = found[doubted] - mean, 1 if length == 1 else self.shared[doubted]
             square = share * together * np.abs(together) + (1 - share) * apart * np.abs(apart)
-            found[chosen] = (mean + np.sign(square) * np.sqrt(np.abs(square))).clip(0)
+            found[doubted] = (mean + np.sign(square) * np.sqrt(np.abs(square))).clip(0)
         return self._rounded(found)
 
     def _rounded(self, units: np.ndarray) -> np.ndarray:
